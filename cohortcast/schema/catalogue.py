@@ -1,0 +1,165 @@
+"""Every field that an export can fill. Columns, checks, SQL and the dictionary follow from this list."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+DAYS_PER_MONTH = 30.4375
+DIAGNOSES = ("CN", "MCI", "DEM")
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    description: str
+    # What it travels with: `key`, `time`, `person`, `clinical`, or a kind of scan or sample.
+    part: str
+    unit: str = ""
+    limits: tuple[float, float] | None = None
+    levels: tuple[object, ...] = ()
+    kind: Literal["number", "integer", "text", "boolean", "date"] = "number"
+    # Everyday spellings of each level, in lower case.
+    spellings: Mapping[object, tuple[str, ...]] = field(default_factory=dict)
+    # An assay may report only a bound, such as `>1700`.
+    censored: bool = False
+
+    @property
+    def comment(self) -> str:
+        """The description with the unit and the allowed values."""
+        allowed = ", ".join(map(str, self.levels))
+        if self.limits:
+            allowed = "{:,} to {:,}".format(*self.limits)
+        detail = " ".join(filter(None, [allowed, self.unit]))
+        return f"{self.description} ({detail})" if detail else self.description
+
+
+def _score(name: str, description: str, most: int) -> Measure:
+    return Measure(name, description, "clinical", "points", (0, most))
+
+
+def _volume(name: str, description: str, least: int, most: int) -> Measure:
+    return Measure(name, description, "mri", "mm3", (least, most))
+
+
+def _category(name: str, description: str, part: str, **spellings: str) -> Measure:
+    words: dict[object, tuple[str, ...]] = {k: (k.lower(), *v.split(", ")) for k, v in spellings.items()}
+    return Measure(name, description, part, levels=tuple(spellings), kind="text", spellings=words)
+
+
+_ALL = [
+    Measure("participant_id", "The person's id in the cohort, as text", "key", kind="text"),
+    Measure("visit_code", "The export's own name for the visit, in lower case", "key", kind="text"),
+    Measure("visit_date", "Date of the visit", "time", kind="date"),
+    Measure("month", "Time since a fixed origin for this person", "time", "months", (-600, 1500)),
+    Measure("age", "Age at the visit", "time", "years", (0, 120), censored=True),
+    _category("sex", "Sex", "person", M="male, man", F="female, woman, w"),
+    Measure("education_years", "Education", "person", "years", (0, 40)),
+    Measure(
+        "married",
+        "Married or living with a partner, at the first visit that records it",
+        "person",
+        kind="boolean",
+        spellings={
+            True: ("true", "t", "yes", "y", "1", "married", "cohabiting", "domestic partnership"),
+            False: ("false", "f", "no", "n", "0", "widowed", "divorced", "separated", "single")
+            + ("never married", "unmarried", "not married"),
+        },
+    ),
+    Measure("apoe4", "Number of APOE e4 alleles", "person", levels=(0, 1, 2), kind="integer"),
+    Measure("birth_date", "Date of birth, used only to work out ages", "person", kind="date"),
+    Measure("entry_age", "Age at month 0, or else at the first visit", "person", "years", (0, 120)),
+    _category(
+        "diagnosis",
+        "Clinical stage: cognitively normal, mild cognitive impairment, or dementia of any cause",
+        "clinical",
+        CN="nl, nc, cu, normal, control, cognitively normal, cognitively unimpaired",
+        MCI="emci, lmci, mild cognitive impairment",
+        DEM="dementia, demented, ad, ad dementia, alzheimer s disease",
+    ),
+    _category(
+        "aetiology",
+        "Cause of the impairment",
+        "clinical",
+        AD="alzheimer, alzheimers, alzheimer s, alzheimer s disease",
+        other="non ad, vascular, lewy body, frontotemporal",
+    ),
+    _score("mmse", "Mini-Mental State Examination", 30),
+    Measure("cdr_global", "Clinical Dementia Rating, global", "clinical", levels=(0, 0.5, 1, 2, 3)),
+    _score("cdr_sb", "Clinical Dementia Rating, sum of boxes", 18),
+    _volume("hippocampus", "Hippocampus, left plus right", 500, 20_000),
+    _volume("entorhinal", "Entorhinal cortex, left plus right", 200, 15_000),
+    _volume("fusiform", "Fusiform gyrus, left plus right", 2_000, 60_000),
+    _volume("mid_temporal", "Middle temporal gyrus, left plus right", 2_000, 60_000),
+    _volume("ventricles", "Lateral and inferior lateral ventricles", 1_000, 400_000),
+    _volume("whole_brain", "Whole brain without the brainstem", 300_000, 2_500_000),
+    _volume("icv", "Intracranial volume", 600_000, 3_000_000),
+    Measure("mri_software", "The program and version that measured the volumes", "mri", kind="text"),
+    _score("ravlt_immediate", "Rey Auditory Verbal Learning Test, sum of five trials", 75),
+    _score("logmem_immediate", "Logical Memory, immediate recall", 25),
+    _score("logmem_delayed", "Logical Memory, delayed recall", 25),
+    _score("adas13", "ADAS-Cog, 13 items", 85),
+    _score("adas_memory", "ADAS-Cog items 1, 4, 7, 8 and 9", 45),
+    _score("adas_language", "ADAS-Cog items 2, 5, 10, 11 and 12", 25),
+    _score("adas_praxis", "ADAS-Cog items 3 and 6", 10),
+    _score("adas_concentration", "ADAS-Cog number cancellation", 5),
+    _score("faq", "Functional Activities Questionnaire", 30),
+    _score("moca", "Montreal Cognitive Assessment", 30),
+    Measure("fdg", "FDG PET, the meta-region's uptake", "fdg", "SUVR", (0.2, 3)),
+    Measure("av45", "Florbetapir PET, cortical summary", "av45", "SUVR", (0.3, 4)),
+    Measure("pib", "PiB PET, cortical summary", "pib", "SUVR", (0.3, 5)),
+    Measure("centiloid", "Amyloid PET of any tracer", "centiloid", "centiloids", (-100, 400)),
+    Measure("plasma_ptau217", "Plasma p-tau217", "blood", "pg/mL", (0, 100), censored=True),
+    Measure("csf_abeta42", "CSF amyloid beta 42, Elecsys", "csf", "pg/mL", (50, 8_000), censored=True),
+    Measure("csf_tau", "CSF total tau, Elecsys", "csf", "pg/mL", (10, 3_000), censored=True),
+    Measure("csf_ptau", "CSF p-tau181, Elecsys", "csf", "pg/mL", (1, 400), censored=True),
+]
+CATALOGUE = {measure.name: measure for measure in _ALL}
+
+
+def names(*parts: str) -> list[str]:
+    return [measure.name for measure in _ALL if measure.part in parts]
+
+
+TIMES = names("time")
+COVARIATES = ["sex", "education_years", "married", "apoe4"]
+# The parts of a visit, each merged on its own, with the fields that they hold.
+PARTS = {m.part: names(m.part) for m in _ALL if m.part not in ("key", "time", "person")}
+VISIT_FIELDS = [measure.name for measure in _ALL if measure.part in PARTS]
+REGIONS = ["hippocampus", "entorhinal", "fusiform", "mid_temporal", "ventricles", "whole_brain"]
+
+# The eight measures of the L2C transform and its 70 columns, in the paper's order.
+L2C_REGIONS = ["ventricles", "fusiform", "whole_brain", "hippocampus", "mid_temporal"]
+L2C_MEASURES = ["mmse", "cdr_global", *(f"{region}_icv" for region in L2C_REGIONS), "icv"]
+
+
+def summaries_of(measure: str) -> dict[str, str]:
+    """The seven L2C columns of a measure, with their descriptions."""
+    return {
+        f"mr_{measure}": f"Most recent {measure}",
+        f"time_since_mr_{measure}": f"Months from the most recent {measure} to the target",
+        f"mr_change_{measure}": f"Change per month between the last two values of {measure}",
+        f"low_{measure}": f"Lowest {measure} so far",
+        f"time_since_low_{measure}": f"Months from the latest lowest {measure} to the target",
+        f"high_{measure}": f"Highest {measure} so far",
+        f"time_since_high_{measure}": f"Months from the latest highest {measure} to the target",
+    }
+
+
+L2C_FEATURES = {
+    "apoe4": CATALOGUE["apoe4"].description,
+    "male": "1 if male, 0 if female",
+    "education_years": "Years of education",
+    "married": "1 if married or living with a partner, else 0",
+    "target_age": "Age at the target, in years",
+    "target_month": "Month of the target",
+    "mr_dx": "Most recent diagnosis: 0 CN, 1 MCI, 2 DEM",
+    "time_since_mr_dx": "Months from the most recent diagnosis to the target",
+    "best_dx": "Mildest diagnosis so far",
+    "time_since_best_dx": "Months from the latest mildest diagnosis to the target",
+    "worst_dx": "Most severe diagnosis so far",
+    "time_since_worst_dx": "Months from the latest most severe diagnosis to the target",
+    "milder": "1 if an earlier diagnosis was milder than the most recent one, else 0",
+    "time_since_milder": "Months from the latest milder diagnosis to the target; NULL if there was none",
+    **{name: text for measure in L2C_MEASURES for name, text in summaries_of(measure).items()},
+}

@@ -1,0 +1,114 @@
+"""The tables that hold cohorts: what arrived, and what is derived from it."""
+
+from cohortcast.schema.catalogue import CATALOGUE, COVARIATES, DATE_ORDERS, L2C_FEATURES, VISIT_FIELDS
+from cohortcast.schema.columns import cohort, column, measure, person, table
+
+_SOURCE = "The source's number in its cohort; a higher one wins"
+_READING = "Which reading of the source gave this row"
+_LINE = "The row's number in the file, as a spreadsheet shows it"
+
+table(
+    "cohorts",
+    "One row per cohort",
+    "cohort",
+    cohort(),
+    column("simulated", "boolean", "True if the data came from the simulator", required=True),
+    column("date_order", "text", "How its files write dates such as 01/02/2020", levels=DATE_ORDERS),
+    column("options", "text", "The judgement calls in force, as JSON", required=True),
+)
+
+table(
+    "sources",
+    "One row per file or folder that was ingested into a cohort",
+    "cohort source",
+    cohort(),
+    column("source", "integer", _SOURCE),
+    column("path", "text", "Where it is", required=True),
+    column("adapter", "text", "The adapter's name, or the mapping file's path", required=True),
+    column("settings", "text", "The options that it is read with, as JSON", required=True),
+    column(
+        "on_vanish",
+        "text",
+        "What a new reading does about visits that are no longer in the source",
+        required=True,
+        levels=("refuse", "replace", "append"),
+    ),
+    column("reading", "integer", "How many times it has been loaded", required=True),
+    column("fingerprint", "text", "A hash of its files, its adapter and its options", required=True),
+    column("notes", "text", "What the adapter assumed or left out, as a JSON list", required=True),
+    column("read_at", "timestamp", "When it was last loaded, in UTC", required=True),
+)
+
+table(
+    "source_files",
+    "One row per file and reading that still gives records",
+    "cohort source reading file",
+    cohort(),
+    column("source", "integer", _SOURCE),
+    column("reading", "integer", _READING),
+    column("file", "text", "The file's name within its source"),
+    column("sha256", "text", "The hash of the file's bytes", required=True),
+    column("read_at", "timestamp", "When it was read, in UTC", required=True),
+)
+
+table(
+    "records",
+    "One row per visit, scan or person as it arrived, checked but not merged",
+    "cohort source position",
+    *person(),
+    column("source", "integer", _SOURCE),
+    column("position", "integer", "The row's place in its source; a higher one wins"),
+    column("reading", "integer", _READING, required=True),
+    column("file", "text", "The file's name within its source", required=True),
+    column("line", "integer", _LINE, required=True),
+    *(measure(name) for name in CATALOGUE if name != "participant_id"),
+)
+
+table(
+    "data_issues",
+    "One row per rejected cell or row, and per finding of the checks across rows",
+    "",
+    cohort(),
+    column("file", "text", "The file's name within its source"),
+    column("line", "integer", _LINE),
+    column("column_name", "text", "The column; NULL if the whole row is at fault"),
+    column("value", "text", "What the cell held"),
+    column("problem", "text", "What is wrong", required=True),
+    column(
+        "action",
+        "text",
+        "blanked: stored as missing; dropped: the row or value is unused; flagged: kept as it is",
+        required=True,
+        levels=("blanked", "dropped", "flagged"),
+    ),
+    column("kind", "text", "The check that found it", required=True),
+    column("participant_id", "text", "Whose row it is, where known"),
+    column("source", "integer", _SOURCE, required=True),
+    column("reading", "integer", "The reading that found it; NULL for a check across rows"),
+)
+
+table("participants", "One row per person", "cohort participant_id", *person(), *map(measure, COVARIATES))
+
+table(
+    "timepoints",
+    "One row per visit, with its scans and samples merged in",
+    "cohort participant_id month",
+    *person(),
+    column("month", "number", "Months (days / 30.4375) since the first timepoint", limits=(0, 4000)),
+    measure("visit_date"),
+    measure("age"),
+    *map(measure, VISIT_FIELDS),
+    measure("visit_code"),
+)
+
+table(
+    "l2c_features",
+    "One row per pair of a history and a later visit",
+    "cohort participant_id history_month target_month",
+    *person(),
+    column("history_month", "number", "Month of the last visit in the history"),
+    *(column(name, "number", comment) for name, comment in L2C_FEATURES.items()),
+    measure("diagnosis", prefix="target_"),
+    measure("mmse", prefix="target_"),
+    column("target_ventricles_icv", "number", "Ventricles over ICV at the target", limits=(0, 1)),
+)

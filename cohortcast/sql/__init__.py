@@ -1,0 +1,22 @@
+"""The product's SQL. The files are Jinja templates, so that they can loop over the measure catalogue."""
+
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from cohortcast.schema import catalogue
+
+FOLDER = Path(__file__).parent
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(FOLDER), undefined=jinja2.StrictUndefined)
+    templates.globals.update({name: value for name, value in vars(catalogue).items() if name.isupper()})
+    return templates
+
+
+def render(name: str, **identifiers: object) -> str:
+    """The SQL of `name`.sql. Pass only our own names here; users' values go in as bound parameters."""
+    return _templates().get_template(f"{name}.sql").render(identifiers)

@@ -1,0 +1,55 @@
+-- One row per person and day: every part placed there, merged value by value, the later record winning.
+-- Reads: the temporary tables `batch` (records) and `placed`.
+-- A missing age is worked out from the person's first recorded age, else their birth date, else entry age.
+WITH merged AS (
+    SELECT
+        cohort, placed.participant_id, day
+        , any_value(clock) AS clock
+        , arg_max(age, priority) FILTER (own_day = day) AS stated_age
+        , min(age - own_day / 365.25) AS age_at_zero
+        , arg_max(visit_code, priority) FILTER (own_day = day) AS visit_code
+        {%- for part, fields in PARTS.items() %}{% for field in fields if field in present %}
+        , arg_max(CASE WHEN part = '{{ part }}' THEN {{ field }} END, priority) AS {{ field }}
+        {%- endfor %}{% endfor %}
+    FROM placed JOIN batch USING (cohort, source, position)
+    WHERE day IS NOT NULL
+    GROUP BY ALL
+)
+
+, origins AS (
+    SELECT cohort, participant_id, min(day) AS first_day, arg_min(age_at_zero, day) AS age_origin
+    FROM merged
+    GROUP BY ALL
+)
+
+, births AS (
+    SELECT
+        cohort, participant_id
+        , arg_max(birth_date, (source, position)) - DATE '1970-01-01' AS birth_day
+        , arg_max(entry_age, (source, position)) AS entry_age
+    FROM batch
+    WHERE birth_date IS NOT NULL OR entry_age IS NOT NULL
+    GROUP BY ALL
+)
+
+, aged AS (
+    SELECT
+        merged.*, first_day, age_origin
+        , coalesce(
+            stated_age
+            , age_origin + day / 365.25
+            , CASE WHEN clock = 'visit_date' THEN (day - birth_day) / 365.25 END
+            , entry_age + (day - CASE WHEN clock = 'month' THEN 0 ELSE first_day END) / 365.25
+        ) AS any_age
+    FROM merged JOIN origins USING (cohort, participant_id) LEFT JOIN births USING (cohort, participant_id)
+)
+
+SELECT
+    *
+    , round(day - first_day, 6) / {{ DAYS_PER_MONTH }} AS month
+    , CASE WHEN clock = 'visit_date' THEN DATE '1970-01-01' + day::INTEGER END AS visit_date
+    , CASE WHEN any_age BETWEEN {{ CATALOGUE.age.limits | join(' AND ') }} THEN any_age END AS age
+    {%- for field in VISIT_FIELDS if field not in present %}
+    , NULL::{{ 'VARCHAR' if CATALOGUE[field].kind == 'text' else 'DOUBLE' }} AS {{ field }}
+    {%- endfor %}
+FROM aged

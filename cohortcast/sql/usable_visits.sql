@@ -1,0 +1,14 @@
+-- One row per usable visit: a timepoint with a diagnosis or one of the eight L2C measures.
+-- This is what models see. Each `_icv` column is that volume over the same scan's ICV.
+SELECT
+    timepoints.*
+    , CASE diagnosis {%- for name in DIAGNOSES %} WHEN '{{ name }}' THEN {{ loop.index0 }}{% endfor %} END::DOUBLE AS dx
+    {%- for region in REGIONS %}
+    , {{ region }} / icv AS {{ region }}_icv
+    {%- endfor %}
+    , apoe4::DOUBLE AS apoe4
+    , (sex = 'M')::DOUBLE AS male
+    , education_years
+    , married::DOUBLE AS married
+FROM {{ timepoints }} AS timepoints JOIN participants USING (cohort, participant_id)
+WHERE diagnosis IS NOT NULL OR coalesce(mmse, cdr_global, icv, {{ L2C_REGIONS | join(', ') }}) IS NOT NULL

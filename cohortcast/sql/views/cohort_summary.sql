@@ -1,0 +1,27 @@
+WITH people AS (
+    SELECT
+        cohort
+        , count(*) AS visits
+        , max(month) / 12 AS years
+        , count(diagnosis) AS diagnosis
+        , count(mmse) AS mmse
+        , count(cdr_global) AS cdr_global
+        , count(coalesce(icv, {{ REGIONS | join(', ') }})) AS mri
+    FROM timepoints
+    GROUP BY cohort, participant_id
+)
+
+SELECT
+    cohorts.cohort, simulated
+    , count(visits) AS participants
+    , coalesce(sum(visits), 0)::BIGINT AS timepoints
+    , count(*) FILTER (visits > 1) AS followed
+    , avg(visits) AS mean_visits
+    , avg(years) AS mean_follow_up_years
+    {%- for field in ['diagnosis', 'mmse', 'cdr_global', 'mri'] %}
+    , 1 - sum({{ field }}) / sum(visits) AS missing_{{ field }}
+    {%- endfor %}
+    , (SELECT count(*) FROM data_issues WHERE data_issues.cohort = cohorts.cohort) AS issues
+FROM cohorts LEFT JOIN people USING (cohort)
+GROUP BY cohorts.cohort, simulated
+ORDER BY cohorts.cohort

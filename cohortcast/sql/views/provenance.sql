@@ -1,0 +1,49 @@
+{% from 'macros.sql' import ranked_records %}
+{% set records = 'records' %}
+WITH placed AS (
+    {% include 'placed.sql' %}
+)
+
+, offered AS (
+    SELECT
+        cohort, placed.participant_id, source, reading, file, line, priority
+        , round(day - min(day) OVER (PARTITION BY cohort, placed.participant_id), 6) / {{ DAYS_PER_MONTH }} AS month
+        , unnest([
+            {'column_name': 'age', 'value': CASE WHEN own_day = day THEN age::VARCHAR END}
+            , {'column_name': 'visit_date', 'value': CASE WHEN stated_day = day THEN visit_date::VARCHAR END}
+            {%- for field in VISIT_FIELDS %}
+            , {'column_name': '{{ field }}', 'value': CASE WHEN part = '{{ CATALOGUE[field].part }}' THEN {{ field }}::VARCHAR END}
+            {%- endfor %}
+        ], recursive := true)
+    FROM placed JOIN records USING (cohort, source, position)
+    WHERE day IS NOT NULL
+)
+
+, covariates AS (
+    SELECT cohort, participant_id, source, reading, file, line, precedence, unnest([
+        {%- for field in COVARIATES %}
+        {{ ', ' if not loop.first }}{'column_name': '{{ field }}', 'value': {{ field }}::VARCHAR}
+        {%- endfor %}
+    ], recursive := true)
+    FROM ({{ ranked_records('records', 'placed') }}) AS ranked
+    SEMI JOIN participants USING (cohort, participant_id)
+)
+
+, winners AS (
+    SELECT cohort, participant_id, month, column_name, value, source, reading, file, line
+    FROM offered JOIN timepoints USING (cohort, participant_id, month)
+    -- A volume that the checks across rows blanked is not a stored value.
+    WHERE value IS NOT NULL
+        AND CASE column_name {%- for region in REGIONS %} WHEN '{{ region }}' THEN {{ region }}{% endfor %} ELSE 0 END IS NOT NULL
+    QUALIFY row_number() OVER (PARTITION BY cohort, participant_id, month, column_name ORDER BY priority DESC) = 1
+    UNION ALL
+    SELECT cohort, participant_id, NULL, column_name, value, source, reading, file, line
+    FROM covariates
+    WHERE value IS NOT NULL
+    QUALIFY row_number() OVER (PARTITION BY cohort, participant_id, column_name ORDER BY precedence) = 1
+)
+
+SELECT cohort, participant_id, month, column_name, value, path, file, line, sha256, source_files.read_at
+FROM winners
+LEFT JOIN source_files USING (cohort, source, reading, file)
+JOIN sources USING (cohort, source)
