@@ -1,0 +1,221 @@
+"""The mapping file: a cohort's layout as TOML. `docs/mappings.md` describes every key."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from cohortcast.errors import UserError, nearest, require_known
+from cohortcast.schema.catalogue import CATALOGUE, DAYS_PER_MONTH, TIMES, VISIT_FIELDS, Measure
+
+# What a value in each unit is multiplied by, for each unit that is stored.
+UNITS: dict[str, dict[str, float]] = {
+    "months": {"days": 1 / DAYS_PER_MONTH, "weeks": 7 / DAYS_PER_MONTH, "months": 1, "years": 12},
+    "years": {"days": 1 / 365.25, "months": 1 / 12, "years": 1},
+    "mm3": {"mm3": 1, "cm3": 1000, "ml": 1000},
+}
+_SOURCES = ("column", "sum", "mean", "product", "ratio", "join", "value")
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+Scalar = str | bool | int | float
+Values = Annotated[list[Scalar], BeforeValidator(_listed)]
+Names = Annotated[list[str], BeforeValidator(_listed)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        keys = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in data if isinstance(data, dict) else ():
+            if key not in keys:
+                raise ValueError(f"unknown key '{key}'.{nearest(key, keys)} Valid keys: {', '.join(keys)}.")
+        return data
+
+
+class Comparison(_Strict):
+    """Holds where a column's number is at least, or below, another column's."""
+
+    at_least: str | None = None
+    below: str | None = None
+
+
+Conditions = dict[str, Comparison | Values]
+
+
+def _condition_columns(conditions: Conditions) -> Iterator[str]:
+    for name, test in conditions.items():
+        yield name
+        if isinstance(test, Comparison):
+            yield from filter(None, [test.at_least, test.below])
+
+
+class Rule(_Strict):
+    """One way to fill a field."""
+
+    column: str | None = Field(None, alias="from")
+    sum: list[str] = []
+    mean: list[str] = []
+    product: list[str] = []
+    ratio: list[str] = Field([], max_length=2)
+    join: list[str] = []
+    value: Scalar | None = None
+    pattern: re.Pattern[str] | None = None
+    missing: Values | None = None
+    codes: dict[str, Scalar] | None = None
+    parts: tuple[float, float] | None = None
+    unit: str | None = None
+    when: Conditions = {}
+    unless: Conditions = {}
+    kind: Literal["text", "number", "date"] = "text"
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if len([name for name in _SOURCES if getattr(self, name) not in (None, [])]) != 1:
+            raise ValueError(f"give exactly one of: from, {', '.join(_SOURCES[1:])}.")
+        if self.pattern and self.pattern.groups != 1:
+            raise ValueError("the pattern needs exactly one (group).")
+        if len(self.ratio) == 1:
+            raise ValueError("a ratio needs two columns.")
+        return self
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self.column] if self.column else self.sum or self.mean or self.product or self.ratio or self.join
+
+    @property
+    def needs(self) -> list[str]:
+        return [*self.inputs, *_condition_columns(self.when)]
+
+
+def _as_rules(value: Any) -> Any:
+    return [{"from": rule} if isinstance(rule, str) else rule for rule in _listed(value)]
+
+
+class Skip(_Strict):
+    """Rows to leave out, which the summary counts."""
+
+    when: Conditions
+    why: str
+
+
+class Table(_Strict):
+    columns: dict[str, Annotated[list[Rule], BeforeValidator(_as_rules)]]
+    files: Names = []
+    not_files: Names = []
+    needs: Names = []
+    lacks: Names = []
+    required: bool = True
+    many: bool = False
+    lenient: bool = False
+    missing: Values = []
+    skip: list[Skip] = []
+
+    @model_validator(mode="after")
+    def _known_fields(self) -> Self:
+        for name, rules in self.columns.items():
+            if name not in CATALOGUE and not name.startswith("_"):
+                raise ValueError(f"unknown column '{name}'.{nearest(name, CATALOGUE)}")
+            for rule in rules:
+                units = UNITS.get(self.measure(name).unit, {})
+                if rule.unit and rule.unit not in units:
+                    choices = f"Valid units: {', '.join(units)}." if units else "It takes no unit."
+                    raise ValueError(f"{name}: unknown unit '{rule.unit}'.{nearest(rule.unit, units)} {choices}")
+                if len(rule.inputs) > 1 and not rule.join and self.measure(name).kind not in ("number", "integer"):
+                    raise ValueError(f"{name} is not a number, so it cannot be computed from several columns.")
+        if "participant_id" not in self.columns:
+            raise ValueError("columns needs participant_id.")
+        if set(self.columns) & set(VISIT_FIELDS) and not set(self.columns) & {*TIMES, "visit_code"}:
+            raise ValueError("columns needs a time: visit_date, month or age (or a visit_code that has one).")
+        return self
+
+    def measure(self, name: str) -> Measure:
+        """A catalogued field, or a helper column (`_name`) for a Python adapter."""
+        return CATALOGUE.get(name) or Measure(name, "", "helper", kind=self.columns[name][0].kind)
+
+    def every_column(self) -> Iterator[str]:
+        for rules in self.columns.values():
+            for rule in rules:
+                yield from (*rule.needs, *_condition_columns(rule.unless))
+        for skip in self.skip:
+            yield from _condition_columns(skip.when)
+
+
+class Option(_Strict):
+    """A judgement call. `$name` in a code or value stands for the choice; `missing` gives no value."""
+
+    help: str
+    default: str
+    choices: list[str]
+
+
+class Mapping(_Strict):
+    description: str = ""
+    notes: Names = []
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    options: dict[str, Option] = {}
+    # Any values that several rules share: `@name` in place of a value stands for one.
+    shared: dict[str, Any] = {}
+    tables: dict[str, Table] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _valid_codes(self) -> Self:
+        for title, table in self.tables.items():
+            for name, rules in table.columns.items():
+                for rule in rules:
+                    for code in [*(rule.codes or {}).values(), rule.value]:
+                        self._check_code(f"tables.{title}.columns.{name}", table.measure(name), code)
+        return self
+
+    def _check_code(self, where: str, measure: Measure, code: Scalar | None) -> None:
+        if isinstance(code, str) and code.startswith("$"):
+            if code[1:] not in self.options:
+                raise ValueError(f"{where}: unknown option '{code[1:]}'.{nearest(code[1:], self.options)}")
+            for choice in self.options[code[1:]].choices:
+                self._check_code(where, measure, choice)
+        elif code not in (None, "missing"):
+            valid = list(measure.spellings)
+            if valid and code not in valid:
+                hint = nearest(str(code), map(str, valid))
+                raise ValueError(f"{where}: '{code}' is not one of {valid} or 'missing'.{hint}")
+            if measure.kind == "date" or (measure.kind in ("number", "integer") and isinstance(code, str)):
+                raise ValueError(f"{where}: '{code}' is not a {measure.kind} or 'missing'.")
+
+
+def load_mapping(path: Path) -> Mapping:
+    try:
+        data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return Mapping.model_validate(_expand(data, data.get("shared", {})))
+    except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
+        raise UserError(f"Cannot read the mapping {path.name} as TOML: {error}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(str(key) for key in first["loc"] if isinstance(key, str))
+        problem = first["msg"].removeprefix("Value error, ")
+        raise UserError(f"In the mapping {path.name}, {where + ': ' if where else ''}{problem}") from None
+
+
+def _expand(value: Any, shared: dict[str, Any], depth: int = 0) -> Any:
+    """Replace each `@name` by its shared value, and merge the tables that a `use` key names."""
+    if depth > 40:
+        raise UserError("The mapping's shared values refer to each other in a circle.")
+    if isinstance(value, str) and value.startswith("@"):
+        return _expand(shared[require_known("shared value", value[1:], shared)], shared, depth + 1)
+    if isinstance(value, list):
+        return [_expand(item, shared, depth + 1) for item in value]
+    if isinstance(value, dict):
+        own = {key: _expand(item, shared, depth + 1) for key, item in value.items()}
+        bases = _listed(own.pop("use", []))
+        if not all(isinstance(base, dict) for base in bases):
+            raise UserError("In the mapping, 'use' takes shared tables, written as \"@name\".")
+        return {key: item for base in [*bases, own] for key, item in base.items()}
+    return value
