@@ -1,0 +1,103 @@
+"""AD Course Map: logistic curves of decline, shifted and sped up for each person."""
+
+from importlib.util import find_spec
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from cohortcast.models.course import Course
+from cohortcast.models.panel import Panel, as_forecast
+from cohortcast.models.protocol import Forecaster
+from cohortcast.schema.catalogue import L2C_REGIONS
+
+FEATURES = ["mmse", "cdr_global", *(f"{region}_icv" for region in L2C_REGIONS)]
+
+
+class ADMap(Forecaster):
+    """leaspy fits the population; only its population parameters are kept, and forecasting needs no leaspy."""
+
+    name = "ad-map"
+    defaults: ClassVar = {"sources": 3, "iterations": 500}
+    space: ClassVar = {"sources": range(1, 6), "iterations": range(500, 5001, 500)}
+    paper_trials = 50
+    cost = (4.0, 15.0)
+
+    @classmethod
+    def unavailable(cls) -> str | None:
+        return (
+            None
+            if find_spec("leaspy")
+            else 'it needs leaspy: install cohortcast with the extra, pip install ".[leaspy]"'
+        )
+
+    def fit(self, train: Panel, validation: Panel) -> None:
+        from cohortcast.models.course_fit import fit_course
+
+        visits = train.visits
+        # The value of each feature in health and at its worst.
+        ends = np.array([[30, 0], [0, 3], *(visits[name].quantile([0.01, 0.99]) for name in FEATURES[2:])], float)
+        ends[3:] = ends[3:, ::-1].copy()
+        repeated = visits[visits["age"].notna()].groupby("person")[FEATURES].count().max().to_numpy() > 1
+        usable = repeated & (ends[:, 0] != ends[:, 1]) & (visits[FEATURES].nunique().to_numpy() > 1)
+        self.arrays = {"ends": ends, "usable": usable, "typical_age": np.array(_ages_at_zero(visits).median())}
+        if usable.any():
+            course = fit_course(self._scaled(visits), self.params["sources"], self.params["iterations"], self.plan)
+            self.arrays |= {f"course.{name}": value for name, value in vars(course).items()}
+
+    def forecast(self, panel: Panel) -> pd.DataFrame:
+        usable, pairs = self.arrays["usable"], panel.pairs
+        values = np.full((len(pairs), len(FEATURES)), np.nan)
+        if usable.any():
+            # A person with no age is taken to have entered at the training cohort's median age.
+            at_zero = _ages_at_zero(panel.visits).fillna(float(self.arrays["typical_age"]))
+            visits = panel.visits.assign(age=_ages(panel.visits, at_zero))
+            scaled, last = self._scaled(visits), visits.groupby("person")[["month", "age"]].last()
+            person = last.index.get_indexer(pairs["person"])
+            ages = last["age"].to_numpy()[person] + (pairs["target_month"] - last["month"].to_numpy()[person]) / 12
+            owner = last.index.get_indexer(scaled.index.get_level_values("ID"))
+            effects = self.course.personalise(
+                owner, scaled.index.get_level_values("TIME").to_numpy(), scaled.to_numpy(), len(last)
+            )
+            values[:, usable] = self.course.curves(effects[person], ages.to_numpy())
+        ends = self.arrays["ends"]
+        mmse, cdr, ventricles = (ends[:, 0] + values * (ends[:, 1] - ends[:, 0])).T[:3]
+        return as_forecast(stage_probabilities(cdr), mmse, ventricles)
+
+    def remarks(self, panel: Panel) -> dict[str, int]:
+        people = panel.visits.groupby("person")
+        counts = {
+            "have no usable value and get the population curve": people[self._names].count().sum(axis=1).eq(0).sum(),
+            "have no age and are given the training cohort's median": people["age"].count().eq(0).sum(),
+        }
+        return {what: int(count) for what, count in counts.items() if self._names}
+
+    @property
+    def course(self) -> Course:
+        return Course(**{k.removeprefix("course."): v for k, v in self.arrays.items() if k.startswith("course.")})
+
+    @property
+    def _names(self) -> list[str]:
+        return [name for name, usable in zip(FEATURES, self.arrays["usable"], strict=True) if usable]
+
+    def _scaled(self, visits: pd.DataFrame) -> pd.DataFrame:
+        """The features in [0, 1], rising with disease, by person and age. At one age the later value wins."""
+        ends = self.arrays["ends"][self.arrays["usable"]]
+        scaled = ((visits[self._names] - ends[:, 0]) / (ends[:, 1] - ends[:, 0])).clip(0, 1)
+        ages = _ages(visits, _ages_at_zero(visits)).round(3)
+        return scaled.groupby([visits["person"].rename("ID"), ages.rename("TIME")]).last().dropna(how="all")
+
+
+def stage_probabilities(cdr: np.ndarray) -> np.ndarray:
+    """The paper's rule: linear between CN at CDR 0, MCI at 0.5 and dementia at 1."""
+    shares = np.column_stack([1 - 2 * cdr, 1 - np.abs(2 * cdr - 1), 2 * cdr - 1])
+    return np.clip(shares, 1e-6, 1)
+
+
+def _ages_at_zero(visits: pd.DataFrame) -> pd.Series:
+    return (visits["age"] - visits["month"] / 12).groupby(visits["person"]).first()
+
+
+def _ages(visits: pd.DataFrame, at_zero: pd.Series) -> pd.Series:
+    """Ages that follow the clock, since recorded ages are often whole years."""
+    return visits["person"].map(at_zero) + visits["month"] / 12

@@ -1,0 +1,133 @@
+"""Tuning a network forecaster: every fold's trials train together, and a pruned trial gives up its place."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import torch
+
+from cohortcast.models.panel import FAILED_SCORE, Objective, Panel
+from cohortcast.models.protocol import Forecaster
+from cohortcast.models.search import Fold, Plan, Search, Trial, Tuned
+from cohortcast.models.stack import Network, Tensors, Trainer, torch_settings
+
+_WEIGHT = "weight."
+
+
+class NetworkForecaster(Forecaster):
+    """A forecaster whose weights come from the stacked trainer. Scalers and weights live in `arrays`."""
+
+    stacks = True
+    network: ClassVar[type[Network]]
+    # The published settings that are not searched.
+    published: ClassVar[dict] = {"batch": 512, "epochs": 100}
+    # Under the quick budget, training stops after this many epochs without a better validation score.
+    patience: ClassVar[int] = 8
+
+    def prepare(self, train: Panel) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
+        """Fit the scalers. Returns the training rows, and the frame whose spread scales the objective."""
+        raise NotImplementedError
+
+    def encode(self, panel: Panel) -> Any:
+        """What `decode` needs to know of a panel; it does not depend on the weights."""
+        raise NotImplementedError
+
+    def decode(self, weights: Tensors, encoded: Any) -> pd.DataFrame:
+        """The forecast of a stack of one member."""
+        raise NotImplementedError
+
+    def idle(self, network: Network) -> bool:
+        """Whether further epochs would leave the weights as they are."""
+        return False
+
+    def fit(self, train: Panel, validation: Panel) -> None:
+        search = Search(self.suggest, 0, self.plan, "", "all")
+        with torch_settings(self.plan.threads):
+            _train([_Study(self, search, train, validation)], self.plan)
+        self.arrays = self.from_archive(search.best).arrays
+
+    @classmethod
+    def tune(cls, folds: list[Fold], plan: Plan) -> list[Tuned]:
+        with torch_settings(plan.threads):
+            studies = [_Study(cls(None, plan), cls.search(plan, fold), fold.train, fold.validation) for fold in folds]
+            _train(studies, plan)
+        return [Tuned(study.search.best, study.search.finished) for study in studies]
+
+    def forecast(self, panel: Panel) -> pd.DataFrame:
+        weights = {
+            k.removeprefix(_WEIGHT): self.tensor(v)[None] for k, v in self.arrays.items() if k.startswith(_WEIGHT)
+        }
+        with torch_settings(self.plan.threads), torch.no_grad():
+            return self.decode(weights, self.encode(panel))
+
+    def tensor(self, array: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(np.require(array, requirements="CW")).to(self.plan.device)
+
+
+class _Study:
+    """One fold's data, prepared once for all of its trials."""
+
+    def __init__(self, model: NetworkForecaster, search: Search, train: Panel, validation: Panel) -> None:
+        rows, spread = model.prepare(train)
+        self.model, self.search = model, search
+        self.data = {name: model.tensor(values) for name, values in rows.items()}
+        self.encoded, self.objective = model.encode(validation), Objective(spread, validation)
+
+
+@dataclass(eq=False)
+class _Attempt:
+    """A trial in flight."""
+
+    study: _Study
+    trial: Trial
+    model: NetworkForecaster
+    network: Network
+    score: float = np.inf
+    weights: Tensors = field(default_factory=dict)
+    best_epoch: int = 0
+
+    @classmethod
+    def start(cls, study: _Study, trial: Trial) -> "_Attempt":
+        base = study.model
+        model = type(base)(base.published | trial.params if trial.params else base.params, base.plan)
+        model.arrays = base.arrays
+        return cls(study, trial, model, model.network(study.data, model.params, [base.plan.seed, trial.number]))
+
+    def advance(self) -> bool:
+        """Score the epoch that just ended, and say whether the trial goes on."""
+        model, search, weights = self.model, self.study.search, self.network.weights
+        with torch.no_grad():
+            score = self.study.objective(model.decode({k: w[None] for k, w in weights.items()}, self.study.encoded))
+        epoch = len(self.trial.curve) + 1
+        if not model.plan.quick:
+            self.score, self.weights = score, weights
+        elif score <= self.score:
+            self.score, self.weights, self.best_epoch = score, {k: w.clone() for k, w in weights.items()}, epoch
+        # Epochs that cannot change the weights are reported to the pruner, but not computed.
+        settled = score == FAILED_SCORE or model.idle(self.network)
+        for _ in range(model.params["epochs"] - epoch + 1 if settled else 1):
+            if search.should_prune(self.trial, score):
+                search.tell(self.trial, score, None)
+                return False
+        if (
+            settled
+            or epoch == model.params["epochs"]
+            or (model.plan.quick and epoch - self.best_epoch >= model.patience)
+        ):
+            model.arrays = model.arrays | {_WEIGHT + k: w.cpu().numpy() for k, w in self.weights.items()}
+            search.tell(self.trial, self.score, model.to_archive)
+            return False
+        return True
+
+
+def _train(studies: list[_Study], plan: Plan) -> None:
+    trainer, attempts = Trainer(), list[_Attempt]()
+    while True:
+        for study in studies:
+            while sum(a.study is study for a in attempts) < plan.in_flight and (trial := study.search.ask()):
+                attempts.append(_Attempt.start(study, trial))
+        if not attempts:
+            return
+        trainer.train_epoch([attempt.network for attempt in attempts])
+        attempts = [attempt for attempt in attempts if attempt.advance()]

@@ -1,0 +1,94 @@
+"""What goes into a model and what comes out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cohortcast import metrics
+
+PROBABILITIES = ["p_cn", "p_mci", "p_dem"]
+CEILINGS = {"mmse": 30.0, "ventricles_icv": 1.0}
+FORECAST = [*PROBABILITIES, *CEILINGS]
+INTERVALS = [f"{name}_{side}{level}" for level in ("", "_50") for name in CEILINGS for side in ("lower", "upper")]
+TARGETS = ["dx", *CEILINGS]
+FAILED_SCORE = 100_000.0
+_NOT_FEATURES = {"person", "history_month", *(f"target_{name}" for name in TARGETS)}
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Some people's visits, and the later times to describe. Both are sorted by `person`, a number.
+
+    `visits` has `month`, `age`, `dx` (0, 1, 2), the measures and the covariates. `pairs` has the L2C
+    features of each (history, target) pair and, for training and validation, `target_dx`, `target_mmse`
+    and `target_ventricles_icv`. Outside training, `visits` holds only what came before the targets.
+    """
+
+    visits: pd.DataFrame
+    pairs: pd.DataFrame
+
+    @property
+    def features(self) -> list[str]:
+        return [name for name in self.pairs.columns if name not in _NOT_FEATURES]
+
+    def of(self, people: np.ndarray) -> "Panel":
+        """The part that is about these people."""
+        parts = (frame[frame["person"].isin(people)].reset_index(drop=True) for frame in (self.visits, self.pairs))
+        return Panel(*parts)
+
+    def blind(self) -> "Panel":
+        """Without the answers."""
+        return Panel(self.visits, self.pairs.drop(columns=[f"target_{name}" for name in TARGETS], errors="ignore"))
+
+
+def as_forecast(
+    probabilities: np.ndarray | None = None,
+    mmse: np.ndarray | None = None,
+    ventricles_icv: np.ndarray | None = None,
+    **intervals: np.ndarray,
+) -> pd.DataFrame:
+    """A forecast frame: probabilities that sum to 1, values within range, NaN for what is not given."""
+    columns = {"mmse": mmse, "ventricles_icv": ventricles_icv, **intervals}
+    found = {
+        name: np.clip(np.asarray(values, float), 0, CEILINGS["mmse" if name.startswith("mmse") else "ventricles_icv"])
+        for name, values in columns.items()
+        if values is not None
+    }
+    if probabilities is not None:
+        shares = np.asarray(probabilities, float)
+        with np.errstate(invalid="ignore"):
+            found |= dict(zip(PROBABILITIES, (shares / shares.sum(axis=1, keepdims=True)).T, strict=True))
+    return pd.DataFrame({name: found.get(name, np.nan) for name in [*FORECAST, *intervals]})
+
+
+def class_shares(dx: pd.Series) -> np.ndarray:
+    """How often each diagnosis occurs; NaN if none does."""
+    counts = np.bincount(dx.dropna().astype(int), minlength=3)
+    return counts / counts.sum() if counts.any() else np.full(3, np.nan)
+
+
+class Objective:
+    """The paper's validation score, lower being better: -mAUC - BCA + each MAE over its target's sd.
+
+    A term that the training or validation people cannot give is left out.
+    """
+
+    def __init__(self, train: pd.DataFrame, validation: Panel, targets: Iterable[str] = TARGETS) -> None:
+        """`train` is the training visits or pairs, whose spread scales the errors."""
+        prefix = "" if "dx" in train else "target_"
+        self.truth = {name: validation.pairs[f"target_{name}"].to_numpy() for name in targets}
+        self.spread = {name: float(train[prefix + name].std()) for name in self.truth}
+
+    def __call__(self, forecast: pd.DataFrame) -> float:
+        score = 0.0
+        for name, truth in self.truth.items():
+            if np.isnan(self.spread[name]) or np.isnan(truth).all():
+                continue
+            if name != "dx":
+                score += metrics.pooled_mae(truth, forecast[name].to_numpy()) / (self.spread[name] or 1)
+            elif metrics.class_pairs(truth):
+                probabilities = np.column_stack([forecast[column].to_numpy() for column in PROBABILITIES])
+                score -= metrics.mauc(truth, probabilities) + metrics.bca(truth, probabilities)
+        return score if np.isfinite(score) else FAILED_SCORE

@@ -1,0 +1,115 @@
+"""The one protocol that every model follows."""
+
+import io
+import json
+import zipfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from cohortcast.models.panel import Objective, Panel
+from cohortcast.models.search import Fold, Params, Plan, Search, Tuned
+
+_PARAMS_FILE = "cohortcast-params.json"
+
+
+class Forecaster:
+    """Subclass this and write `fit` and `forecast`. Whatever `fit` puts in `self.arrays` is saved for you;
+    for anything else, also write `save` and `load`.
+    """
+
+    name: ClassVar[str] = ""
+    # The settings of an untuned run, and the values that tuning chooses from.
+    defaults: ClassVar[Params] = {}
+    space: ClassVar[dict[str, Sequence[Any]]] = {}
+    paper_trials: ClassVar[int] = 50
+    # How many separate searches a fold runs.
+    searches: ClassVar[int] = 1
+    # Rough core-seconds per trial and 10,000 training pairs, under the quick and the paper budget.
+    cost: ClassVar[tuple[float, float]] = (1.0, 1.0)
+    # True if all folds should go to one GPU together.
+    stacks: ClassVar[bool] = False
+
+    def __init__(self, params: Params | None = None, plan: Plan | None = None) -> None:
+        self.params = {**self.defaults, **(params or {})}
+        self.plan = plan or Plan()
+        self.arrays: dict[str, np.ndarray] = {}
+
+    def fit(self, train: Panel, validation: Panel) -> None:
+        """Learn from `train`. `validation` may decide when to stop, or calibrate."""
+        raise NotImplementedError
+
+    def forecast(self, panel: Panel) -> pd.DataFrame:
+        """One row for each of `panel.pairs`, in order; see `as_forecast`."""
+        raise NotImplementedError
+
+    def save(self, folder: Path) -> None:
+        np.savez(folder / "arrays.npz", **self.arrays)  # type: ignore[arg-type]
+
+    def load(self, folder: Path) -> None:
+        with np.load(folder / "arrays.npz", allow_pickle=False) as saved:
+            self.arrays = dict(saved)
+
+    def remarks(self, panel: Panel) -> dict[str, int]:
+        """Counts of people that a user should hear of, under words that follow "N people"."""
+        return {}
+
+    @classmethod
+    def unavailable(cls) -> str | None:
+        """Why the model cannot be trained here, if it cannot."""
+        return None
+
+    @classmethod
+    def suggest(cls, choose: Callable[[str, Sequence[Any]], Any]) -> Params:
+        """One trial's settings."""
+        return {name: choose(name, values) for name, values in cls.space.items()}
+
+    @classmethod
+    def trial_count(cls, plan: Plan) -> int:
+        """How many trials a fold gets; 0 means one fit with the defaults."""
+        if not cls.space:
+            return 0
+        return plan.trials if plan.trials is not None else 0 if plan.quick else cls.paper_trials
+
+    @classmethod
+    def search(cls, plan: Plan, fold: Fold, target: str = "all") -> Search:
+        return Search(cls.suggest, cls.trial_count(plan), plan, f"{fold.number}-{target}", target)
+
+    @classmethod
+    def tune(cls, folds: list[Fold], plan: Plan) -> list[Tuned]:
+        """Each fold's best model. A model overrides this to share work between trials or folds."""
+        tuned = []
+        for fold in folds:
+            train, validation, search = fold.train, fold.validation, cls.search(plan, fold)
+            objective = Objective(train.visits, validation)
+            while trial := search.ask():
+                model = cls(trial.params, plan)
+                model.fit(train, validation)
+                search.tell(trial, objective(model.forecast(validation.blind())), model.to_archive)
+            tuned.append(Tuned(search.best, search.finished))
+        return tuned
+
+    def to_archive(self) -> bytes:
+        """The settings and the saved files, as a zip."""
+        buffer = io.BytesIO()
+        with (
+            TemporaryDirectory() as folder,
+            zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zip_,
+        ):
+            self.save(Path(folder))
+            Path(folder, _PARAMS_FILE).write_text(json.dumps(self.params))
+            for path in sorted(Path(folder).rglob("*")):
+                zip_.write(path, path.relative_to(folder))
+        return buffer.getvalue()
+
+    @classmethod
+    def from_archive(cls, archive: bytes, plan: Plan | None = None) -> Self:
+        with TemporaryDirectory() as folder, zipfile.ZipFile(io.BytesIO(archive)) as zip_:
+            zip_.extractall(folder)
+            model = cls(json.loads(Path(folder, _PARAMS_FILE).read_text()), plan)
+            model.load(Path(folder))
+        return model

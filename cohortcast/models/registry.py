@@ -1,0 +1,36 @@
+"""Finding a model by name: built in, or installed as a plug-in."""
+
+from importlib import import_module
+from importlib.metadata import entry_points
+
+from cohortcast.errors import UserError, require_known
+from cohortcast.models.protocol import Forecaster
+
+BUILT_IN = {
+    "carry-forward": "carry_forward:CarryForward",
+    "l2c-xgbnw": "boosted:L2CXGBnw",
+    "l2c-xgbw": "boosted:L2CXGBw",
+    "l2c-fnn": "fnn:L2CFNN",
+    "minimal-rnn": "rnn:MinimalRNN",
+    "ad-map": "ad_map:ADMap",
+}
+
+
+def get_model(model: str | type[Forecaster]) -> tuple[str, type[Forecaster]]:
+    """A model's name and class, given either."""
+    if isinstance(model, str) and model in BUILT_IN:
+        module, _, class_name = BUILT_IN[model].partition(":")
+        return model, getattr(import_module(f"cohortcast.models.{module}"), class_name)
+    found: object = model
+    if isinstance(model, str):
+        plug_ins = entry_points(group="cohortcast.models")
+        found = plug_ins[require_known("model", model, [*BUILT_IN, *sorted(plug_ins.names)])].load()
+    if not (isinstance(found, type) and issubclass(found, Forecaster)):
+        raise UserError(f"{found!r} is not a model: pass a name, or a subclass of cohortcast.models.Forecaster.")
+    if isinstance(model, str):
+        return model, found
+    # A subclass does not inherit its parent's name, under which its results would pass as the parent's.
+    name = vars(found).get("name") or found.__name__
+    if name in BUILT_IN and get_model(name)[1] is not found:
+        raise UserError(f"'{name}' is a built-in model. Give your class another name.")
+    return name, found

@@ -1,0 +1,244 @@
+"""Training many small networks at once, as batched matrix products, on a CPU or a GPU alike.
+
+Members have their own rows, widths, dropout and optimiser settings. A narrower member is padded with
+zero weights, which get no gradient. Shuffles and dropout come from each member's own generator, so a
+member learns the same alone as in any stack. This module needs only torch and numpy.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Tensors = dict[str, Tensor]
+# Dropout draws rows from a fixed table of masks, which is far cheaper than fresh random numbers.
+MASK_ROWS = 4096
+_BETAS, _EPSILON = (0.9, 0.999), 1e-8
+
+
+class Network:
+    """One member. A subclass sets `weights` and `dropouts`, and writes `loss`."""
+
+    optimiser: ClassVar[str]  # sgd, adam or adamw
+
+    def __init__(self, data: Tensors, params: dict, seed: int | Sequence[int]) -> None:
+        self.data, self.params = data, params
+        self.rows = len(next(iter(data.values())))
+        self.random = np.random.default_rng(seed)
+        self.weights: Tensors = {}
+        self.moments: list[Tensors] = []
+        # The rate of each place where dropout applies.
+        self.dropouts: list[float] = []
+        self.epoch = self.updates = 0
+
+    def uniform(self, fan_in: int, *shape: int) -> Tensor:
+        """PyTorch's default start for a linear layer."""
+        return torch.from_numpy(self.random.uniform(-1, 1, shape).astype(np.float32) / fan_in**0.5)
+
+    def add_linear(self, name: str, inputs: int, outputs: int) -> None:
+        self.weights |= {name: self.uniform(inputs, inputs, outputs), f"{name}_bias": self.uniform(inputs, 1, outputs)}
+
+    def order(self) -> np.ndarray:
+        """The rows of the next epoch."""
+        return self.random.permutation(self.rows)
+
+    def rates(self, steps: int) -> np.ndarray:
+        """The learning rate at each step of the next epoch."""
+        return np.full(steps, self.params["rate"])
+
+    def working_bytes(self) -> int:
+        """Roughly the memory that a step takes."""
+        widths = sum(weight.shape[1] for weight in self.weights.values())
+        return 4 * (6 * sum(weight.numel() for weight in self.weights.values()) + 4 * self.params["batch"] * widths)
+
+    @staticmethod
+    def loss(stack: "Stack", batch: Tensors, present: Tensor) -> Tensor:
+        """Each member's loss. Tensors are (member, row, ...), and `present` is 0 in padding rows."""
+        raise NotImplementedError
+
+
+def linear(weights: Tensors, name: str, inputs: Tensor) -> Tensor:
+    return torch.baddbmm(weights[f"{name}_bias"], inputs, weights[name])
+
+
+class Stack:
+    """Members of one kind and depth. Their weights and moments become views into this stack's tensors."""
+
+    def __init__(self, members: Sequence[Network]) -> None:
+        first = members[0]
+        self.members, self.device = members, next(iter(first.data.values())).device
+        self._shapes = {name: _largest([member.weights[name] for member in members]) for name in first.weights}
+        self._flat, self.weights = self._gather([member.weights for member in members])
+        for weight in self.weights.values():
+            weight.requires_grad_()
+        count = 1 if first.optimiser == "sgd" else 2
+        for member in members:
+            zeros = {name: torch.zeros_like(weight) for name, weight in member.weights.items()}
+            member.moments = member.moments or [dict(zeros) for _ in range(count)]
+        self._moments = [self._gather([member.moments[k] for member in members])[0] for k in range(count)]
+        tables = {id(member.data): member.data for member in members}
+        starts = np.cumsum([0, *(len(next(iter(data.values()))) for data in tables.values())])
+        self._starts = [starts[list(tables).index(id(member.data))] for member in members]
+        self._data = {name: _concatenate([data[name] for data in tables.values()]) for name in first.data}
+        self._drop_rates = tuple(sorted({rate for member in members for rate in member.dropouts}))
+        self._settings: Tensors = {}
+        self._mask_rows = torch.empty(0)
+
+    def setting(self, name: str) -> Tensor:
+        """A setting of every member, shaped to broadcast over (member, row, unit)."""
+        if name not in self._settings:
+            values = [float(member.params[name]) for member in self.members]
+            self._settings[name] = torch.tensor(values, device=self.device).view(-1, 1, 1)
+        return self._settings[name]
+
+    def mask(self, place: int, rows: int, width: int) -> Tensor | None:
+        """This step's inverted-dropout mask for a place, or None if nobody drops anything there."""
+        if not any(member.dropouts[place] for member in self.members):
+            return None
+        table = _masks(self._drop_rates, width, self.device)
+        chosen = self._mask_rows[:, place, None] + torch.arange(rows, device=self.device) % MASK_ROWS
+        return table.index_select(0, chosen.flatten()).view(-1, rows, width)
+
+    def train_epoch(self) -> None:
+        first = self.members[0]
+        size = first.params["batch"]
+        orders = [member.order() for member in self.members]
+        longest, counts = max(map(len, orders)), [-(-len(order) // size) for order in orders]
+        rows, present = np.zeros((len(orders), longest), np.int64), np.zeros((len(orders), longest), np.float32)
+        masks = np.zeros((max(counts), len(orders), len(first.dropouts)), np.int64)
+        for m, (member, order) in enumerate(zip(self.members, orders, strict=True)):
+            rows[m], present[m, : len(order)] = self._starts[m], 1
+            rows[m, : len(order)] += order
+            masks[: counts[m], m] = member.random.integers(MASK_ROWS, size=(counts[m], len(member.dropouts)))
+            masks[:, m] += np.array([2 * MASK_ROWS * self._drop_rates.index(rate) for rate in member.dropouts], int)
+        all_rows, all_present, all_masks, factors = (
+            torch.from_numpy(array).to(self.device) for array in (rows, present, masks, self._factors(counts))
+        )
+        leaves = list(self.weights.values())
+        for step in range(max(counts)):
+            chosen, self._mask_rows = all_rows[:, step * size : (step + 1) * size], all_masks[step]
+            batch = {
+                name: values.index_select(0, chosen.flatten()).unflatten(0, chosen.shape)
+                for name, values in self._data.items()
+            }
+            loss = first.loss(self, batch, all_present[:, step * size : (step + 1) * size])
+            gradients = torch.autograd.grad(loss.sum(), leaves)
+            self._update(torch.cat([gradient.flatten(1) for gradient in gradients], 1), factors[step])
+        for member, count in zip(self.members, counts, strict=True):
+            member.epoch, member.updates = member.epoch + 1, member.updates + count
+
+    def _factors(self, counts: list[int]) -> np.ndarray:
+        """The optimiser's factors, as (step, factor, member, 1). A member with no rows left stands still."""
+        factors = np.zeros((max(counts), 5, len(counts), 1), np.float32)
+        factors[:, 4] = 1
+        for m, (member, count) in enumerate(zip(self.members, counts, strict=True)):
+            rate, decay, own = member.rates(count), member.params["decay"], factors[:count, :, m, 0]
+            own[:, 0], own[:, 1] = rate, rate * decay if member.optimiser == "adamw" else decay
+            if member.optimiser == "sgd":
+                own[:, 4] = member.params["momentum"]
+            else:
+                updates = member.updates + 1 + np.arange(count)
+                own[:, 0] = rate / (1 - _BETAS[0] ** updates)
+                own[:, 2:] = 1 - _BETAS[0], 1 - _BETAS[1], 0
+                own[:, 4] = (1 - _BETAS[1] ** updates) ** -0.5
+        return factors
+
+    @torch.no_grad()
+    def _update(self, gradient: Tensor, factors: Tensor) -> None:
+        weights, kind = self._flat, self.members[0].optimiser
+        rate, decay, first_share, second_share, last = factors
+        if kind == "adamw":
+            weights.mul_(1 - decay)
+        else:
+            gradient.addcmul_(weights, decay)
+        if kind == "sgd":
+            weights.addcmul_(torch.addcmul(gradient, self._moments[0], last, out=self._moments[0]), rate, value=-1)
+        else:
+            mean = self._moments[0].lerp_(gradient, first_share)
+            square = self._moments[1].lerp_(gradient.square_(), second_share)
+            weights.addcdiv_(mean * rate, square.sqrt().mul_(last).add_(_EPSILON), value=-1)
+
+    def _gather(self, owned: list[Tensors]) -> tuple[Tensor, Tensors]:
+        """Copy the members' tensors into one (member, value) tensor, and point the members at their part."""
+        sizes = [int(np.prod(shape)) for shape in self._shapes.values()]
+        flat = torch.zeros(len(owned), sum(sizes), device=self.device)
+        views = {
+            name: part.unflatten(1, shape).detach()
+            for (name, shape), part in zip(self._shapes.items(), flat.split(sizes, 1), strict=True)
+        }
+        for m, tensors in enumerate(owned):
+            for name, tensor in tensors.items():
+                tensors[name] = views[name][m, : tensor.shape[0], : tensor.shape[1]].copy_(tensor).detach()
+        return flat, views
+
+
+class Trainer:
+    """Trains whichever networks it is given by one epoch, regrouping them only when they change."""
+
+    def __init__(self) -> None:
+        self._stacks: dict[tuple[Network, ...], Stack] = {}
+
+    def train_epoch(self, networks: Sequence[Network]) -> None:
+        groups = list(_groups(networks))
+        self._stacks = {group: self._stacks[group] for group in groups if group in self._stacks}
+        for group in groups:
+            if group not in self._stacks:
+                self._stacks[group] = Stack(group)
+            self._stacks[group].train_epoch()
+
+
+def _groups(networks: Sequence[Network]) -> Iterator[tuple[Network, ...]]:
+    """A GPU is best filled by padding; a CPU is bound by arithmetic, so there only equal shapes stack."""
+    families: dict[Hashable, list[Network]] = {}
+    for network in networks:
+        device = next(iter(network.data.values())).device
+        shapes = [tuple(weight.shape) if device.type == "cpu" else 0 for weight in network.weights.values()]
+        families.setdefault((type(network), network.params["batch"], *shapes), []).append(network)
+    for family in families.values():
+        most = max(1, memory_budget(device) // max(network.working_bytes() for network in family))
+        for start in range(0, len(family), most):
+            yield tuple(family[start : start + most])
+
+
+@lru_cache
+def memory_budget(device: torch.device) -> int:
+    """The bytes that one stack may use. It decides how work is chunked, and nothing else."""
+    return torch.cuda.mem_get_info(device)[0] // 3 if device.type == "cuda" else 1 << 30
+
+
+@contextmanager
+def torch_settings(threads: int) -> Iterator[None]:
+    """Limit torch's threads and allow TF32 on a GPU, without changing either for the caller."""
+    before = torch.get_num_threads(), torch.backends.cuda.matmul.allow_tf32
+    torch.set_num_threads(threads)
+    torch.backends.cuda.matmul.allow_tf32 = True
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before[0])
+        torch.backends.cuda.matmul.allow_tf32 = before[1]
+
+
+@lru_cache(16)
+def _masks(rates: tuple[float, ...], width: int, device: torch.device) -> Tensor:
+    """For each rate, the table of masks twice over, so that a batch can start at any row."""
+    # Drawn column by column, so that a wider table starts with the narrower one.
+    noise = torch.from_numpy(np.random.default_rng(0).random((width, MASK_ROWS), np.float32)).to(device).T
+    return torch.cat([(noise >= rate) / (1 - rate) for rate in rates for _ in range(2)]).contiguous()
+
+
+def _largest(tensors: list[Tensor]) -> tuple[int, ...]:
+    return tuple(max(sizes) for sizes in zip(*(tensor.shape for tensor in tensors), strict=True))
+
+
+def _concatenate(tensors: list[Tensor]) -> Tensor:
+    if len(tensors) == 1:
+        return tensors[0]
+    joined = tensors[0].new_zeros(sum(map(len, tensors)), *_largest(tensors)[1:])
+    for part, tensor in zip(joined.split([len(tensor) for tensor in tensors]), tensors, strict=True):
+        part[tuple(slice(size) for size in tensor.shape)] = tensor
+    return joined
