@@ -1,0 +1,125 @@
+"""The command line. It only parses and prints: each command calls the Python verb of the same name."""
+
+import logging
+import sys
+from collections.abc import Callable
+from itertools import chain
+from typing import Any
+
+import click
+
+import cohortcast
+from cohortcast import printing
+from cohortcast.errors import UserError
+
+TABLE_ROWS = 1000
+option, argument = click.option, click.argument
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="cohortcast")
+def cli() -> None:
+    """From dementia cohort exports to a validated database, compared models and forecasts.
+
+    Start with 'cohortcast demo', or with 'cohortcast inspect' on your export.
+    """
+
+
+def command(function: Callable[..., Any]) -> click.Command:
+    with_db = option("--db", metavar="PATH", help="The database.  [default: COHORTCAST_DB, or cohortcast.duckdb]")
+    return with_db(cli.command()(function))
+
+
+def show(result: object, next_step: str = "") -> None:
+    click.echo(printing.printable(str(result)))
+    if next_step:
+        click.echo(f"Next: {next_step}", err=True)
+
+
+def _pairs(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    if any("=" not in text for text in texts):
+        raise click.BadParameter("write it as NAME=CHOICE")
+    return dict(text.split("=", 1) for text in texts)
+
+
+seed = option("--seed", default=0, show_default=True, help="Seeds everything that is random.")
+new_run = option("--run", metavar="NAME", help="The name to store the results under.")
+device = option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True)
+workers = option("--workers", type=int, help="Processes to use.  [default: one per core]")
+
+
+@command
+def demo(**arguments: Any) -> None:
+    """Run everything on small simulated cohorts. It needs no data and no network."""
+    show(cohortcast.demo(**arguments))
+
+
+@command
+@argument("adapter")
+@argument("path")
+@option("--cohort", required=True, metavar="NAME", help="The cohort to create or add to.")
+@option("--replace", is_flag=True, help="Drop the visits that this source no longer has.")
+@option("--append", is_flag=True, help="Keep the visits that this source no longer has.")
+@option("--strict", is_flag=True, help="Refuse the source if any cell or row is bad.")
+@option("--option", "options", multiple=True, callback=_pairs, metavar="NAME=CHOICE", help="A judgement call.")
+@option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read dates such as 01/02/2020.")
+@option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where numbers such as 1,234 leave doubt.")
+@option("--encoding", help="The text encoding, such as cp1252.  [default: utf-8]")
+@option("--simulated", is_flag=True, help="Label the cohort, and all results on it, as simulated.")
+def ingest(**arguments: Any) -> None:
+    """Load an export into a cohort.
+
+    ADAPTER is table, adni, aibl, oasis2, oasis3, nacc, macc, bids, freesurfer, paquid, an installed
+    plug-in, or the path of a mapping file. PATH is a file, a folder or a zip.
+    """
+    show(cohortcast.ingest(**arguments))
+
+
+@command
+@option("--train", required=True, metavar="A[,B]", help="The cohorts to cross-validate on.")
+@option("--test", default="", metavar="X,Y", help="The cohorts that every fold's model forecasts.")
+@option("--models", metavar="M,N", help="The models.  [default: all that are built in]")
+@new_run
+@option("--budget", type=click.Choice(["quick", "paper"]), default="quick", show_default=True)
+@option("--folds", type=int, help="[default: 5 for quick, 20 for paper]")
+@option("--trials", type=int, help="Tuning trials per fold.  [default: none for quick, as published for paper]")
+@seed
+@device
+@option("--in-flight", default=1, show_default=True, help="Trials of one fold that a network trains at once.")
+@workers
+def benchmark(**arguments: Any) -> None:
+    """Train and compare models, and print the leaderboard.
+
+    The models are carry-forward, l2c-xgbnw, l2c-xgbw, l2c-fnn, minimal-rnn, ad-map, l2c-delta and any
+    installed plug-in. An interrupted run resumes when the same command is given again.
+    """
+    show(cohortcast.benchmark(**arguments))
+
+
+@command
+@argument("query")
+@option("--format", "format_", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True)
+def sql(query: str, format_: str, db: str | None) -> None:
+    """Run read-only SQL, such as "FROM leaderboard" or "SHOW TABLES"."""
+    from cohortcast.queries import executed
+
+    with executed(query, db) as result:
+        columns = [column[0] for column in result.description or ()]
+        if format_ == "table":
+            click.echo(printing.as_text(columns, result.fetchmany(TABLE_ROWS)))
+            if result.fetchone():
+                click.echo(f"Only the first {TABLE_ROWS:,} rows are shown. --format csv gives all.", err=True)
+        else:
+            rows = chain.from_iterable(iter(lambda: result.fetchmany(10_000), []))
+            (printing.write_csv if format_ == "csv" else printing.write_json)(sys.stdout, columns, rows)
+
+
+def main() -> None:
+    log = logging.getLogger("cohortcast")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        cli()
+    except UserError as error:
+        sys.exit(f"Error: {printing.printable(str(error))}")

@@ -1,0 +1,1 @@
+"""Splits, scores, significance tests and the conversion study."""

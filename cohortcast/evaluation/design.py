@@ -1,0 +1,136 @@
+"""A benchmark's design: who is in which fold, and which visits predict which."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cohortcast.errors import UserError
+from cohortcast.features import for_models, panel_for
+from cohortcast.models.panel import Panel
+from cohortcast.models.search import Fold
+
+MOST_INPUT_VISITS = 4
+EXTERNAL = -1
+
+
+@dataclass
+class Question:
+    """Forecasts to make for one cohort under one analysis, with the visits that they are scored on."""
+
+    cohort: str
+    analysis: str
+    stratum: str
+    panel: Panel
+    # One row per pair of the panel: the target visit, its `horizon`, and its person's `group`.
+    targets: pd.DataFrame
+
+    @property
+    def external(self) -> bool:
+        return bool(self.targets["group"].iloc[0] == EXTERNAL)
+
+
+@dataclass
+class Work:
+    """All that a worker needs. It holds numbers only."""
+
+    folds: int
+    # Each person's test fold, or EXTERNAL.
+    groups: np.ndarray
+    histories: Panel
+    halves: Panel
+    panels: list[Panel]
+
+    def fold(self, number: int) -> Fold:
+        validation = self.groups == (number + 1) % self.folds
+        train = ~validation & ~np.isin(self.groups, [number, EXTERNAL])
+        return Fold(number, self.histories, self.halves, np.flatnonzero(train), np.flatnonzero(validation))
+
+    def tested_by(self, number: int) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.groups, [number, EXTERNAL]))
+
+
+class Design:
+    def __init__(
+        self, visits: pd.DataFrame, pairs: pd.DataFrame, train: list[str], test: list[str], folds: int, seed: int
+    ):
+        """`visits` and `pairs` are those of the people with two or more usable visits."""
+        self.visits, self.train, self.notes = visits, train, list[str]()
+        self.people = visits.drop_duplicates("person").set_index("person")[["cohort", "participant_id"]]
+        groups = np.full(len(self.people), EXTERNAL)
+        for cohort in train + test:
+            members = np.flatnonzero(self.people["cohort"] == cohort)
+            if len(members) < (needed := folds if cohort in train else 1):
+                remedy = "Use fewer --folds." if len(members) >= 3 else "Only forecast can use single visits."
+                raise UserError(
+                    f"The cohort '{cohort}' has {len(members)} people with two or more usable visits, and this "
+                    f"benchmark needs at least {needed}. {remedy}"
+                )
+            if cohort in train:
+                for number, part in enumerate(np.array_split(np.random.default_rng(seed).permutation(members), folds)):
+                    groups[part] = number
+        inputs, targets = half_split(visits)
+        last_input = inputs.groupby("person")["month"].last().to_numpy()
+        targets = targets.assign(
+            horizon=targets["month"] - last_input[targets["person"]], group=groups[targets["person"]]
+        )
+        held_out = pairs[pairs["history_month"] == last_input[pairs["person"]]].reset_index(drop=True)
+        halves, inside = Panel(for_models(inputs), held_out), np.flatnonzero(groups != EXTERNAL)
+        self.questions: list[Question] = []
+        for cohort in train + test:
+            own_inputs, own = (part[part["cohort"] == cohort].reset_index(drop=True) for part in (inputs, targets))
+            overall = Question(cohort, "overall", "all", halves.of(own["person"].unique()).blind(), own)
+            self.questions += [overall, *_fewer_inputs(overall, own_inputs), *self._ad_only(overall, own_inputs)]
+        histories = Panel(for_models(visits), pairs)
+        histories = histories.of(inside) if test else histories
+        self.work = Work(folds, groups, histories, halves.of(inside), [question.panel for question in self.questions])
+
+    def splits(self) -> pd.DataFrame:
+        frames = []
+        for number in range(self.work.folds):
+            fold = self.work.fold(number)
+            roles = {
+                "train": fold.train_people,
+                "validation": fold.validation_people,
+                "test": np.flatnonzero(self.work.groups == number),
+            }
+            frames += [self.people.iloc[people].assign(fold=number, role=role) for role, people in roles.items()]
+        return pd.concat(frames)
+
+    def _ad_only(self, overall: Question, inputs: pd.DataFrame) -> list[Question]:
+        """The same visits, with dementia of another cause read as no diagnosis, in inputs and targets."""
+
+        def blanked(visits: pd.DataFrame) -> pd.DataFrame:
+            return visits.assign(dx=visits["dx"].mask((visits["dx"] == 2) & visits["aetiology"].isin(["other"])))
+
+        if inputs["aetiology"].isna().all() and overall.targets["aetiology"].isna().all():
+            self.notes.append(f"{overall.cohort} records no cause of dementia, so it has no ad_only analysis.")
+            return []
+        return [
+            Question(
+                overall.cohort, "ad_only", "all", panel_for(blanked(inputs), overall.targets), blanked(overall.targets)
+            )
+        ]
+
+
+def half_split(visits: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each person's first floor(n / 2) visits, and the rest."""
+    people = visits.groupby("person")["month"]
+    first_half = people.cumcount() < people.transform("size") // 2
+    return visits[first_half], visits[~first_half]
+
+
+def _fewer_inputs(overall: Question, inputs: pd.DataFrame) -> list[Question]:
+    """The last 1 to 4 input visits alone, for the people who have the most (up to 4)."""
+    counts = inputs.groupby("person")["month"].transform("size")
+    most = min(MOST_INPUT_VISITS, counts.max())
+    inputs = inputs[counts >= most]
+    targets = overall.targets[overall.targets["person"].isin(inputs["person"])].reset_index(drop=True)
+    questions = []
+    for count in range(1, most + 1):
+        kept = inputs.groupby("person").tail(count)
+        # The clock restarts at the first visit kept, as it would for someone who had only these.
+        start = kept.groupby("person")["month"].first()
+        shifted = (part.assign(month=part["month"] - part["person"].map(start)) for part in (kept, targets))
+        questions.append(Question(overall.cohort, "input_visits", str(count), panel_for(*shifted), targets))
+    return questions

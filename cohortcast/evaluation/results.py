@@ -1,0 +1,73 @@
+"""Turning a benchmark's fold results into the rows of its tables."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from cohortcast.evaluation.cohorts import describe_cohorts
+from cohortcast.evaluation.comparisons import compare_slice, with_q_values
+from cohortcast.evaluation.design import Design, Question
+from cohortcast.evaluation.folds import FoldResult
+from cohortcast.evaluation.scores import explain_gaps, score_slice
+from cohortcast.evaluation.slices import Slice, all_slices, whole_slices
+
+Results = dict[str, list[FoldResult]]
+
+
+def tabulate(design: Design, results: Results, seed: int) -> tuple[list[tuple[str, pd.DataFrame]], list[str]]:
+    """Each table's name with rows for it, and the notes for the user."""
+    whole, scores, comparisons = whole_slices(design, results), [], []
+    for part in all_slices(design, whole):
+        if len(scored := score_slice(part)):
+            scores.append(scored)
+            comparisons += compare_slice(part, scored, design.work.folds, seed)
+    overall = {at: part for at, part in enumerate(whole) if part.analysis == "overall"}
+    folds = [fold for model in results.values() for fold in model]
+    tables = [
+        ("splits", design.splits()),
+        ("trials", pd.DataFrame([row for fold in folds for row in _trials(fold)])),
+        ("fitted_models", pd.DataFrame(map(_fitted, folds))),
+        *(("predictions", rows) for at, part in overall.items() for rows in _predictions(design.questions[at], part)),
+        ("scores", pd.concat(scores) if scores else pd.DataFrame()),
+        ("comparisons", with_q_values(comparisons)),
+        ("cohort_comparisons", describe_cohorts(design.visits, [part.cohort for part in overall.values()], seed)),
+    ]
+    notes = [note for at, part in overall.items() for note in (*explain_gaps(part), *_remarks(results, at, part))]
+    return tables, notes + design.notes
+
+
+def _trials(fold: FoldResult) -> Iterator[dict]:
+    for number, trial in enumerate(fold.tuned.trials):
+        labels = {"model": fold.name, "fold": fold.fold, "trial": number, "target": trial.target}
+        yield labels | {
+            "parameters": json.dumps(trial.params or fold.params),
+            "score": trial.score,
+            "state": trial.state,
+        }
+
+
+def _fitted(fold: FoldResult) -> dict:
+    labels = {"model": fold.name, "fold": fold.fold, "parameters": json.dumps(fold.params)}
+    return labels | {"validation_score": fold.validation_score, "seconds": fold.seconds, "archive": fold.tuned.archive}
+
+
+def _predictions(question: Question, part: Slice) -> Iterator[pd.DataFrame]:
+    names = {"horizon": "horizon_months"} | {name: f"true_{name}" for name in ("diagnosis", "mmse", "ventricles_icv")}
+    visits = question.targets[["cohort", "participant_id", "month", "visit_date", *names]].rename(columns=names)
+    for model, answer in part.answers.items():
+        copies = len(answer["mmse"])
+        fold = np.repeat(np.arange(copies), len(visits)) if part.external else part.truth["group"]
+        forecasts = {name: values.ravel() for name, values in answer.items()}
+        yield pd.concat([visits] * copies, ignore_index=True).assign(model=model, fold=fold, **forecasts)
+
+
+def _remarks(results: Results, at: int, part: Slice) -> Iterator[str]:
+    """The models' counts of people: summed over a training cohort's folds, which share nobody."""
+    for model, folds in results.items():
+        counts = Counter[str]()
+        for fold in folds[:1] if part.external else folds:
+            counts.update(fold.remarks[at])
+        yield from (f"{model}, {part.cohort}: {count:,} people {what}." for what, count in counts.items() if count)

@@ -1,0 +1,179 @@
+"""The record of a run. Until it is published, its finished work is kept in a folder beside the database."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import PackageNotFoundError, version
+from itertools import count
+from pathlib import Path
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from cohortcast.errors import UserError, require_name
+from cohortcast.schema import store
+
+_PACKAGES = "cohortcast duckdb numpy pandas scipy scikit-learn torch xgboost xgboost-cpu optuna leaspy prefect"
+_RECORD = "run.json"
+
+
+@dataclass
+class Run:
+    name: str
+    kind: str
+    settings: dict
+    fingerprint: str
+    folder: Path
+    started_at: str
+
+    def publish(
+        self, db: store.Database, tables: Iterable[tuple[str, pd.DataFrame]], notes: list[str], cohorts: list[str]
+    ) -> None:
+        """Store the run and all its rows in one write."""
+        with store.write(db) as con:
+            simulated = "SELECT bool_or(simulated) FROM cohorts WHERE list_contains(?, cohort)"
+            record = {
+                "kind": self.kind,
+                "settings": json.dumps(self.settings),
+                "seed": self.settings["seed"],
+                "data_fingerprint": self.fingerprint,
+                "package_versions": json.dumps(package_versions()),
+                "status": "finished",
+                "simulated": store.column(con, simulated, cohorts)[0],
+                "notes": json.dumps(notes),
+                "started_at": datetime.fromisoformat(self.started_at),
+                "finished_at": now(),
+            }
+            for table, rows in [("runs", pd.DataFrame([record])), *tables]:
+                store.insert(con, table, rows.assign(run=self.name))
+        _remove(self.folder)
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+def package_versions() -> dict[str, str]:
+    found = {}
+    for name in _PACKAGES.split():
+        with suppress(PackageNotFoundError):
+            found[name] = version(name)
+    return found
+
+
+def fingerprint(*frames: pd.DataFrame) -> str:
+    hashes = (pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes() for frame in frames)
+    return hashlib.sha256(b"".join(hashes)).hexdigest()
+
+
+def folder_of(db: store.Database, name: str) -> Path:
+    # A hash, since a run's name is any text.
+    return store.beside(store.locate(db), "unfinished") / hashlib.sha256(name.encode()).hexdigest()[:16]
+
+
+def unfinished(db: store.Database) -> list[dict]:
+    """The records of the runs that were interrupted, or are still going."""
+    paths = sorted(folder_of(db, "").parent.glob(f"*/{_RECORD}"))
+    return [record for path in paths if (record := _read_record(path.parent))]
+
+
+def require_free(db: store.Database, name: str | None) -> None:
+    if name is not None:
+        require_name("run", name)
+        if name in _finished(db):
+            raise UserError(
+                f"There is already a finished run named '{name}'. Choose another --run name, or remove it with "
+                "'cohortcast runs --delete'."
+            )
+
+
+@contextmanager
+def begin(
+    db: store.Database, name: str | None, kind: str, settings: dict, data: str, *, stem: str = ""
+) -> Iterator[Run]:
+    """Start a run, or take up an interrupted one. With no name it gets the first free `stem`-N."""
+    for candidate in [name] if name else (f"{stem or kind}-{n}" for n in count(1)):
+        run = Run(candidate, kind, json.loads(json.dumps(settings)), data, folder_of(db, candidate), now().isoformat())
+        try:
+            lock = _claim(db, run)
+            break
+        except UserError:
+            if name:
+                raise
+        except OSError as error:
+            raise UserError(f"Cannot keep the run's progress in {run.folder.parent}: {error}") from None
+    try:
+        yield run
+    except OSError as error:
+        raise UserError(f"The run '{run.name}' stopped: {error}. Mend that, and run it again to resume.") from None
+    finally:
+        if not _has_work(run.folder):
+            _remove(run.folder)
+        lock.release()
+
+
+def discard_unfinished(db: store.Database, name: str) -> None:
+    folder = folder_of(db, name)
+    if folder.exists():
+        lock = _lock(folder, name)
+        _remove(folder)
+        lock.release()
+
+
+def _claim(db: store.Database, run: Run) -> FileLock:
+    run.folder.parent.mkdir(mode=0o700, exist_ok=True)
+    lock = _lock(run.folder, run.name)
+    try:
+        if run.name in _finished(db):
+            _remove(run.folder)
+        require_free(db, run.name)
+        earlier = _read_record(run.folder) if _has_work(run.folder) else None
+        if earlier:
+            changed = [key for key in run.settings if run.settings[key] != earlier["settings"].get(key)]
+            if changed or earlier["fingerprint"] != run.fingerprint:
+                what = f"other settings ({', '.join(changed)})" if changed else "data that has since changed"
+                raise UserError(
+                    f"The unfinished run '{run.name}' was started with {what}, so it cannot be resumed. Choose "
+                    "another --run name, or remove it with 'cohortcast runs --delete'."
+                )
+            run.started_at = earlier["started_at"]
+        else:
+            (run.folder / _RECORD).write_text(json.dumps({k: v for k, v in vars(run).items() if k != "folder"}))
+    except BaseException:
+        lock.release()
+        raise
+    return lock
+
+
+def _lock(folder: Path, name: str) -> FileLock:
+    lock = FileLock(folder / "lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise UserError(f"The run '{name}' is going on in another process. Wait for it, or stop it.") from None
+    return lock
+
+
+def _finished(db: store.Database) -> list[str]:
+    with store.read_current(db) as con:
+        return store.column(con, "SELECT run FROM runs")
+
+
+def _read_record(folder: Path) -> dict | None:
+    with suppress(OSError, ValueError):
+        return json.loads((folder / _RECORD).read_text())
+    return None
+
+
+def _has_work(folder: Path) -> bool:
+    return any(folder.glob("*/*.done")) or any(folder.glob("*/*.trials"))
+
+
+def _remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):
+        folder.parent.rmdir()

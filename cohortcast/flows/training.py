@@ -1,0 +1,103 @@
+"""Sharing out a benchmark's models and folds as tasks, with progress, and keeping what has finished."""
+
+import logging
+import time
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from tqdm import tqdm
+
+from cohortcast.evaluation.design import Work
+from cohortcast.evaluation.folds import FoldResult, FoldTask, done_file, run_folds
+from cohortcast.flows.workers import cores, run_tasks
+from cohortcast.models.protocol import Forecaster
+from cohortcast.models.search import Plan, Tuned
+
+log = logging.getLogger(__name__)
+# Below this much work, starting worker processes would cost more than they save.
+_POOL_SECONDS = 8
+
+
+def train_all(
+    work: Work, models: dict[str, type[Forecaster]], plan: Plan, folder: Path, workers: int | None
+) -> dict[str, list[FoldResult]]:
+    """Every model's results, in order of fold."""
+    tasks = _tasks(work, models, plan, folder)
+    progress = _Progress(work, tasks)
+    if workers is None:
+        workers = cores() if progress.seconds > _POOL_SECONDS and plan.device == "cpu" else 1
+    workers = min(workers, len(tasks))
+    # The longest go first, so that no core is left with one at the end.
+    tasks.sort(key=progress.estimate, reverse=True)
+    progress.start(workers)
+    results: dict[str, list[FoldResult]] = {name: [] for name in models}
+    checkpoints = {task.name: task.plan.checkpoints or folder for task in tasks}
+    with closing(progress.bar), closing(run_tasks(run_folds, work, tasks, workers, progress.tick)) as finished:
+        for result in (result for group in finished for result in group):
+            result.tuned.write(done_file(checkpoints[result.name], result.fold))
+            results[result.name].append(result)
+            progress.finish(result)
+    return {name: sorted(folds, key=lambda result: result.fold) for name, folds in results.items()}
+
+
+def _tasks(work: Work, models: dict[str, type[Forecaster]], plan: Plan, folder: Path) -> list[FoldTask]:
+    tasks, folds = [], list(range(work.folds))
+    for number, (name, model) in enumerate(models.items()):
+        own = folder / str(number)
+        own.mkdir(exist_ok=True)
+        # On a CPU a task is one fold on one thread, so results do not depend on the number of cores.
+        together = model.stacks and plan.device == "cuda"
+        own_plan = replace(plan, checkpoints=own, threads=cores() if plan.device == "cuda" else 1)
+        for group in [folds] if together else [[fold] for fold in folds]:
+            done = {fold: tuned for fold in group if (tuned := Tuned.read(done_file(own, fold)))}
+            tasks.append(FoldTask(name, model, group, own_plan, done))
+    return tasks
+
+
+class _Progress:
+    """A bar in estimated seconds of work, which advances trial by trial."""
+
+    def __init__(self, work: Work, tasks: list[FoldTask]) -> None:
+        self._pairs = len(work.histories.pairs) * (work.folds - 2) / work.folds
+        self._open = {(task.name, fold): task for task in tasks for fold in task.folds if fold not in task.done}
+        self._folds, self._banked, self._checked = work.folds, 0.0, 0.0
+        self.seconds = sum(self.estimate(task) for task in tasks)
+        if resumed := sum(len(task.done) for task in tasks):
+            log.info(f"Resuming: {resumed} model folds are already finished.")
+
+    def estimate(self, task: FoldTask) -> float:
+        return self._per_fold(task) * (len(task.folds) - len(task.done))
+
+    def start(self, workers: int) -> None:
+        if self.seconds / workers > 60:
+            log.info(f"Estimated time on {workers} CPU core(s): about {tqdm.format_interval(self.seconds / workers)}.")
+        layout = "{percentage:3.0f}% |{bar:20}| {elapsed} gone, {remaining} left"
+        # Without a terminal, the lines about each fold are the progress.
+        hidden = None if log.isEnabledFor(logging.INFO) else True
+        self.bar = tqdm(total=self.seconds or 1, bar_format=layout, smoothing=0, leave=False, disable=hidden)
+        self._started = time.monotonic()
+
+    def finish(self, result: FoldResult) -> None:
+        if task := self._open.pop((result.name, result.fold), None):
+            self._banked += self._per_fold(task)
+            left = (time.monotonic() - self._started) * max(0, self.seconds / self._banked - 1)
+            self.bar.clear()
+            log.info(
+                f"{result.name}: fold {result.fold + 1} of {self._folds} done; about {tqdm.format_interval(left)} left."
+            )
+
+    def tick(self) -> None:
+        if self.bar.disable:
+            return
+        partly = 0.0
+        for (_, fold), task in list(self._open.items()):
+            count = task.model.trial_count(task.plan) * task.model.searches
+            for path in task.plan.checkpoints.glob(f"{fold}-*.trials") if task.plan.checkpoints else ():
+                tuned = Tuned.read(path, with_model=False)
+                partly += self._per_fold(task) * len(tuned.trials) / count if tuned else 0
+        self.bar.update(min(self._banked + partly, self.bar.total) - self.bar.n)
+
+    def _per_fold(self, task: FoldTask) -> float:
+        trials = task.model.trial_count(task.plan)
+        return task.model.cost[0 if task.plan.quick else 1] * max(trials, 1) * (0.2 + self._pairs / 10_000)

@@ -1,0 +1,83 @@
+"""Running independent tasks on this machine's cores. The data that they share goes to each worker once."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, wait
+from typing import Any, TypeVar
+
+from joblib import cpu_count
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+
+from cohortcast.errors import UserError
+
+Shared = TypeVar("Shared")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+_THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_shared: list[Any] = []
+
+
+def cores() -> int:
+    """The physical cores that this process may use, within any container or scheduler limit."""
+    return cpu_count(only_physical_cores=True)
+
+
+def run_tasks(
+    work: Callable[[Shared, Task], Result],
+    shared: Shared,
+    tasks: Sequence[Task],
+    workers: int,
+    tick: Callable[[], None] = lambda: None,
+) -> Generator[Result, None, None]:
+    """Results as they finish. `tick` is called about once a second. One worker means this process."""
+    if workers <= 1:
+        yield from _run_here(work, shared, tasks, tick)
+        return
+    threads = dict.fromkeys(_THREAD_SETTINGS, str(max(1, cores() // workers)))
+    pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(shared, os.getpid()), env=threads)
+    try:
+        pending = {pool.submit(_work_on_shared, work, task) for task in tasks}
+        while pending:
+            finished, pending = wait(pending, timeout=1, return_when=FIRST_COMPLETED)
+            yield from (future.result() for future in finished)
+            tick()
+    except BrokenProcessPool:
+        raise UserError(
+            "A worker process died, perhaps for lack of memory. Run it again with fewer --workers."
+        ) from None
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _run_here(work: Callable, shared: object, tasks: Sequence, tick: Callable[[], None]) -> Iterator:
+    stop = threading.Event()
+
+    def keep_ticking() -> None:
+        while not stop.wait(1):
+            tick()
+
+    threading.Thread(target=keep_ticking, daemon=True).start()
+    try:
+        yield from (work(shared, task) for task in tasks)
+    finally:
+        stop.set()
+
+
+def _start_worker(shared: object, parent: int) -> None:
+    def exit_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    _shared.append(shared)
+    # Ctrl-C is the parent's to handle; and if the parent is killed, nobody is left to want the result.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name != "nt":
+        threading.Thread(target=exit_with_parent, daemon=True).start()
+
+
+def _work_on_shared(work: Callable, task: object) -> object:
+    return work(_shared[0], task)
