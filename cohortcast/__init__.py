@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from cohortcast.flows.benchmark import benchmark as benchmark
     from cohortcast.flows.demo import demo as demo
     from cohortcast.flows.ingest import ingest as ingest
+    from cohortcast.flows.inspect import inspect as inspect
     from cohortcast.queries import query as query
 
 # Each verb is imported when first used, so that reading a table does not load torch.
-_HOMES = {name: f"flows.{name}" for name in ("benchmark", "demo", "ingest")} | {"query": "queries"}
+_HOMES = {name: f"flows.{name}" for name in ("benchmark", "demo", "ingest", "inspect")} | {"query": "queries"}
 __all__ = ["UserError", *_HOMES]
 
 

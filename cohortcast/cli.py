@@ -1,6 +1,7 @@
 """The command line. It only parses and prints: each command calls the Python verb of the same name."""
 
 import logging
+import shlex
 import sys
 from collections.abc import Callable
 from itertools import chain
@@ -10,7 +11,7 @@ import click
 
 import cohortcast
 from cohortcast import printing
-from cohortcast.errors import UserError
+from cohortcast.errors import UserError, require_known
 
 TABLE_ROWS = 1000
 option, argument = click.option, click.argument
@@ -55,6 +56,25 @@ def demo(**arguments: Any) -> None:
 
 
 @command
+@argument("path")
+@option("--encoding", default="utf-8", show_default=True, help="The text encoding, such as cp1252.")
+def inspect(path: str, encoding: str, db: str | None) -> None:
+    """Say which adapter fits an export and which tables it has, or draft a mapping. Writes nothing."""
+    found = cohortcast.inspect(path, encoding=encoding)
+    ready = found.adapter and not found.survey.problem and not found.draft
+    show(found, shlex.join(["cohortcast", "ingest", str(found.adapter), path, "--cohort", "NAME"]) if ready else "")
+
+
+@command
+@argument("adapter")
+def mapping(adapter: str, db: str | None) -> None:
+    """Print a built-in adapter's mapping, to read or to adapt."""
+    from cohortcast.etl.registry import MAPPINGS
+
+    click.echo(MAPPINGS[require_known("mapping", adapter, MAPPINGS)].read_text(encoding="utf-8"), nl=False)
+
+
+@command
 @argument("adapter")
 @argument("path")
 @option("--cohort", required=True, metavar="NAME", help="The cohort to create or add to.")
@@ -65,6 +85,7 @@ def demo(**arguments: Any) -> None:
 @option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read dates such as 01/02/2020.")
 @option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where numbers such as 1,234 leave doubt.")
 @option("--encoding", help="The text encoding, such as cp1252.  [default: utf-8]")
+@option("--scans", metavar="FILE", help="For freesurfer: the list of whose scan each is, if not in the folder.")
 @option("--simulated", is_flag=True, help="Label the cohort, and all results on it, as simulated.")
 def ingest(**arguments: Any) -> None:
     """Load an export into a cohort.

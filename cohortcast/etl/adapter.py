@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+import pandas as pd
+
 from cohortcast.errors import UserError, nearest, some
 from cohortcast.etl.cells import DateOrderError, Sheet
 from cohortcast.etl.export import TABLES, Export, File
 from cohortcast.etl.mapping import Mapping, Option, Table
-from cohortcast.etl.rows import Rows
+from cohortcast.etl.rows import Rows, has_any
 from cohortcast.etl.rules import apply_table
 from cohortcast.etl.sheets import Header, candidate_headers, read_body
 from cohortcast.schema.catalogue import TIMES, VISIT_FIELDS
@@ -75,18 +77,25 @@ class MappingAdapter(Adapter):
                         raise
         tables = {name: [read[at] for at, job in enumerate(jobs) if job[0] == name] for name in self.mapping.tables}
         self.refine(tables, export)
-        return [rows for group in tables.values() for rows in group]
+        everything = [rows for group in tables.values() for rows in group]
+        if self.mapping.drop_empty_visits:
+            _drop_empty_visits(everything)
+        return everything
 
     def survey(self, export: Export) -> Survey:
         return self._match(export)[1]
 
     def _read_table(self, table: Table, header: Header, export: Export) -> Rows:
         positions = sorted({p for name in set(table.every_column()) for p in header.matches(name)})
-        rows = apply_table(table, Sheet(header, read_body(header, positions, export.encoding), export))
+        body = read_body(header, positions, export.encoding, keep_overlong=table.keep_overlong)
+        rows = apply_table(table, Sheet(header, body, export))
+        if table.people and (times := [name for name in TIMES if name in rows.frame]):
+            # The last row wins, and it must be the earliest.
+            rows.frame = rows.frame.sort_values(times, ascending=False, na_position="first").drop(columns=times)
         name = header.file.name
         if rows.frame.empty:
             export.notes.append(f"{name} has a header but no rows to use.")
-        if absent := [c for c in table.columns if c in VISIT_FIELDS and c not in rows.frame]:
+        if absent := [c for c in table.columns if c in VISIT_FIELDS and c not in (*rows.frame, "mri_software")]:
             others = [text for p, text in enumerate(header.names) if p not in positions and text.strip()]
             if len(self.mapping.tables) > 1:
                 export.notes.append(f"{name} has no column for: {some(absent, 12)}.")
@@ -140,9 +149,10 @@ class MappingAdapter(Adapter):
             return None
         if not export.files:
             return f"{export.path} holds no table ({', '.join(self.suffixes)}). Check the path."
-        return _explain(absent, unused, export)
+        return f"{_explain(absent, unused, export)} {self.mapping.advice or _ADVICE}"
 
 
+_ADVICE = "'cohortcast inspect' says which adapter fits, or drafts a mapping."
 _PLACE = ("participant_id", "visit_code", *TIMES)
 
 
@@ -150,10 +160,20 @@ def _allows(table: Table, file: File, export: Export) -> bool:
     def named(patterns: list[str]) -> bool:
         return any(fnmatchcase(Path(file.name).name.lower(), pattern.lower()) for pattern in patterns)
 
-    # A file that the user named outright is never turned away for its name.
-    return (file.path == export.path and not file.member) or (
-        (not table.files or named(table.files)) and not named(table.not_files)
-    )
+    outright = file.path == export.path and not file.member
+    return (outright or not table.files or named(table.files)) and not named(table.not_files)
+
+
+def _drop_empty_visits(everything: list[Rows]) -> None:
+    """Drop the visits for which no table has a value. Such rows still lend their dates to the others."""
+    timed = [rows for rows in everything if {"visit_code", "visit_date"} & set(rows.frame)]
+    filled = [has_any(rows.frame, [*VISIT_FIELDS, "age"]) for rows in timed]
+    if all(own.all() for own in filled):
+        return
+    keys = [rows.frame.reindex(columns=["participant_id", "visit_code"]).astype(object) for rows in timed]
+    measured = pd.MultiIndex.from_frame(pd.concat(key[own] for key, own in zip(keys, filled, strict=True)).dropna())
+    for rows, key, own in zip(timed, keys, filled, strict=True):
+        rows.frame = rows.frame[own | pd.MultiIndex.from_frame(key).isin(measured)]
 
 
 def _lacks(table: Table, header: Header) -> list[str]:
@@ -195,7 +215,4 @@ def _explain(absent: dict[str, Table], files: list[File], export: Export) -> str
         return f"{header.file.name} is not {export.encoding} text. Save it as CSV UTF-8, or pass --encoding utf-16."
     columns = some((" or ".join(f"'{n}'" for n in gap.split("|")) for gap in lacking), 6)
     hint = nearest(lacking[0].split("|")[0], header.names)
-    return (
-        f"{header.file.name} has no column {columns}, so it is not the table '{name}'.{hint} "
-        "'cohortcast inspect' says which adapter fits, or drafts a mapping."
-    )
+    return f"{header.file.name} has no column {columns}, so it is not the table '{name}'.{hint}"

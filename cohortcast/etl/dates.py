@@ -56,6 +56,8 @@ def _readings(text: str, births: bool) -> date | dict[str, date] | None:
     words = re.findall(r"[0-9]+|[^\W\d_]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text.lower()))
     numbers = [word for word in words if word.isascii() and word.isdigit()]
     months = [at for word in words for at, name in enumerate(_MONTHS, 1) if len(word) > 2 and name.startswith(word)]
+    if births and len(months) == len(numbers) == 1:
+        return _date(numbers[0], str(months[0]), "15", births)
     if len(months) == 1 and len(numbers) == 2:
         year, day = numbers if len(numbers[0]) == 4 else numbers[::-1]
         return _date(year, str(months[0]), day, births)

@@ -17,6 +17,7 @@ UNITS: dict[str, dict[str, float]] = {
     "years": {"days": 1 / 365.25, "months": 1 / 12, "years": 1},
     "mm3": {"mm3": 1, "cm3": 1000, "ml": 1000},
 }
+_SHARED = Path(__file__).with_name("shared.toml")
 _SOURCES = ("column", "sum", "mean", "product", "ratio", "join", "value")
 
 
@@ -77,6 +78,8 @@ class Rule(_Strict):
     when: Conditions = {}
     unless: Conditions = {}
     kind: Literal["text", "number", "date"] = "text"
+    # What is assumed without a dictionary to confirm it; the user is told whenever the rule gives a value.
+    unconfirmed: str = ""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -105,6 +108,7 @@ class Skip(_Strict):
     """Rows to leave out, which the summary counts."""
 
     when: Conditions
+    unless: Conditions = {}
     why: str
 
 
@@ -117,6 +121,8 @@ class Table(_Strict):
     required: bool = True
     many: bool = False
     lenient: bool = False
+    people: bool = False
+    keep_overlong: bool = False
     missing: Values = []
     skip: list[Skip] = []
 
@@ -147,7 +153,7 @@ class Table(_Strict):
             for rule in rules:
                 yield from (*rule.needs, *_condition_columns(rule.unless))
         for skip in self.skip:
-            yield from _condition_columns(skip.when)
+            yield from _condition_columns(skip.when | skip.unless)
 
 
 class Option(_Strict):
@@ -161,10 +167,10 @@ class Option(_Strict):
 class Mapping(_Strict):
     description: str = ""
     notes: Names = []
+    advice: str = ""
+    drop_empty_visits: bool = False
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     options: dict[str, Option] = {}
-    # Any values that several rules share: `@name` in place of a value stands for one.
-    shared: dict[str, Any] = {}
     tables: dict[str, Table] = Field(min_length=1)
 
     @model_validator(mode="after")
@@ -194,7 +200,8 @@ class Mapping(_Strict):
 def load_mapping(path: Path) -> Mapping:
     try:
         data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return Mapping.model_validate(_expand(data, data.get("shared", {})))
+        shared = tomllib.loads(_SHARED.read_text(encoding="utf-8")) | dict(data.pop("shared", {}))
+        return Mapping.model_validate(_expand(data, shared))
     except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
         raise UserError(f"Cannot read the mapping {path.name} as TOML: {error}") from None
     except ValidationError as error:
@@ -205,13 +212,14 @@ def load_mapping(path: Path) -> Mapping:
 
 
 def _expand(value: Any, shared: dict[str, Any], depth: int = 0) -> Any:
-    """Replace each `@name` by its shared value, and merge the tables that a `use` key names."""
+    """Replace each `@name` by its shared value, spliced if both are lists, and merge the tables that `use` names."""
     if depth > 40:
         raise UserError("The mapping's shared values refer to each other in a circle.")
     if isinstance(value, str) and value.startswith("@"):
         return _expand(shared[require_known("shared value", value[1:], shared)], shared, depth + 1)
     if isinstance(value, list):
-        return [_expand(item, shared, depth + 1) for item in value]
+        items = [(item, _expand(item, shared, depth + 1)) for item in value]
+        return [part for item, new in items for part in (_listed(new) if isinstance(item, str) else [new])]
     if isinstance(value, dict):
         own = {key: _expand(item, shared, depth + 1) for key, item in value.items()}
         bases = _listed(own.pop("use", []))

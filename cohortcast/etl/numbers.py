@@ -18,7 +18,7 @@ class AmbiguousNumberError(Exception):
 
 
 def _spelling(mark: str) -> str:
-    grouped = rf"[1-9][0-9]{{0,2}}(?:[{_OTHER[mark]} '\u2019\u00a0\u202f][0-9]{{3}})+"
+    grouped = f"[1-9][0-9]{{0,2}}(?:[{_OTHER[mark]} '\u2019\u00a0\u202f][0-9]{{3}})+"
     return rf"[+-]?(?:(?:{grouped}|[0-9]+)(?:[{mark}][0-9]+)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?"
 
 
@@ -37,11 +37,8 @@ def _mask(texts: pa.Array, pattern: str) -> np.ndarray:
 
 def decimal_marks(texts: pa.Array) -> set[str]:
     """The decimal marks that these cells prove, by being readable with one and not with the other."""
-    marks = set()
-    for text in texts.filter(_mask(texts, "^[-+0-9]*[.,][-+0-9.,]+$") & ~_mask(texts, _TWO_WAYS)).to_pylist():
-        readable = [mark for mark in _OTHER if _SPELLINGS[mark].fullmatch(text)]
-        marks.update(readable if len(readable) == 1 else [])
-    return marks
+    point, comma = (_mask(texts, f"^{_spelling(mark)}$") for mark in ".,")
+    return {mark for mark, only in [(".", point & ~comma), (",", comma & ~point)] if only.any()}
 
 
 def parse_numbers(texts: pa.Array, file_marks: Callable[[], set[str]]) -> np.ndarray:

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from cohortcast.errors import UserError, require_known
-from cohortcast.schema.catalogue import CATALOGUE, TIMES, VISIT_FIELDS
+from cohortcast.schema.catalogue import CATALOGUE, REGIONS, TIMES, VISIT_FIELDS
 from cohortcast.schema.checks import invalid_cells
 
 
@@ -24,6 +25,10 @@ class Issue(NamedTuple):
     action: str
     field: str | None = None
 
+    @classmethod
+    def overlong(cls, file: str, line: int) -> "Issue":
+        return cls(file, line, None, None, "more cells than the header: an unquoted separator?", "overlong", "dropped")
+
 
 @dataclass
 class Rows:
@@ -33,6 +38,12 @@ class Rows:
     issues: list[Issue] = field(default_factory=list)
     # The header and the text behind a field of a row, where a single cell gave it.
     cell: Callable[[str, int], tuple[str, str] | None] = lambda name, row: None
+
+    def keep(self, wanted: pd.Series | np.ndarray) -> None:
+        """Leave out the other rows, and the issues of their cells."""
+        lines = set(self.frame["line"][~wanted])
+        self.frame = self.frame[wanted].copy()
+        self.issues = [issue for issue in self.issues if issue.line not in lines]
 
 
 def checked(rows: Rows) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -51,12 +62,18 @@ def checked(rows: Rows) -> tuple[pd.DataFrame, pd.DataFrame]:
             header, text = rows.cell(name, row) or (name, f"{value:.12g}" if isinstance(value, float) else str(value))
             issues.append(Issue(file, line, header, text, problem, "out_of_range", "blanked", name))
     _refuse_bad_columns(frame, issues)
+    if "mri_software" in frame:
+        frame["mri_software"] = frame["mri_software"].where(has_any(frame, ["icv", *REGIONS]), None)
     kept, issues = _drop_unplaceable(frame, issues)
     found = pd.DataFrame(issues, columns=Issue._fields).drop(columns="field")
     if issues:
         owners = frame[["file", "line", "participant_id"]].drop_duplicates(["file", "line"])
         found = found.merge(owners, how="left", on=["file", "line"])
     return kept, found
+
+
+def has_any(frame: pd.DataFrame, names: list[str]) -> pd.Series:
+    return frame[[name for name in names if name in frame]].notna().any(axis=1)
 
 
 def _mostly(bad: int, good: int) -> bool:
@@ -78,14 +95,10 @@ def _refuse_bad_columns(frame: pd.DataFrame, issues: list[Issue]) -> None:
 
 def _drop_unplaceable(frame: pd.DataFrame, issues: list[Issue]) -> tuple[pd.DataFrame, list[Issue]]:
     """Drop the rows with no id, and those with measurements but no time."""
-
-    def any_of(names: list[str]) -> pd.Series:
-        return frame[[name for name in names if name in frame]].notna().any(axis=1)
-
     nameless = frame["participant_id"].isna()
-    timeless = ~any_of([*TIMES, "visit_code"]) & ~nameless
+    timeless = ~has_any(frame, [*TIMES, "visit_code"]) & ~nameless
     if timeless.any():
-        timeless &= any_of(VISIT_FIELDS)
+        timeless &= has_any(frame, VISIT_FIELDS)
     for kind, lost, fields in [("no_id", nameless, ["participant_id"]), ("no_time", timeless, TIMES)]:
         places = set(zip(frame["file"][lost], frame["line"][lost], strict=True))
         causes = {at for at, i in enumerate(issues) if i.field in fields and (i.file, i.line) in places}
@@ -94,7 +107,7 @@ def _drop_unplaceable(frame: pd.DataFrame, issues: list[Issue]) -> tuple[pd.Data
         problem = "the row has no participant id" if kind == "no_id" else "the row has no date, month or age"
         issues += [Issue(file, line, fields[0], None, problem, kind, "dropped") for file, line in unexplained]
     kept = frame[~(nameless | timeless)]
-    dropped = [issue for issue in issues if issue.action == "dropped"]
+    dropped = [issue for issue in issues if issue.action == "dropped" and issue.kind != "unmatched_scan"]
     if _mostly(len(dropped), len(kept)) or (dropped and kept.empty):
         raise UserError(
             f"{dropped[0].file}: {len(dropped):,} of {len(dropped) + len(kept):,} rows cannot be used. "

@@ -1,5 +1,7 @@
 """Applying a mapping's rules to one table."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cohortcast.etl.cells import Column, Sheet, lookup, plain
-from cohortcast.etl.mapping import UNITS, Comparison, Conditions, Rule, Scalar, Table
+from cohortcast.etl.mapping import UNITS, Comparison, Conditions, Rule, Scalar, Skip, Table
 from cohortcast.etl.rows import Issue, Rows
 from cohortcast.schema.catalogue import Measure
 
@@ -18,11 +20,7 @@ _BOUND = r"^[<>\x{2264}\x{2265}]=?\s*|\+$"
 def apply_table(table: Table, sheet: Sheet) -> Rows:
     """Fill each field by the first of its rules that gives a value."""
     wanted = _rows_to_read(table, sheet)
-    issues = [
-        Issue(sheet.name, line, None, None, "more cells than the header: an unquoted separator?", "overlong", "dropped")
-        for line, text in sheet.overlong.items()
-        if text.strip(sheet.header.delimiter + " ")
-    ]
+    issues = [Issue.overlong(sheet.name, line) for line in sheet.overlong]
     fields, origins = {}, {}
     for name, rules in table.columns.items():
         usable = [rule for rule in rules if all(map(sheet.has, rule.needs))]
@@ -41,7 +39,12 @@ def apply_table(table: Table, sheet: Sheet) -> Rows:
     return Rows(frame if wanted.all() else frame[wanted], issues, cell)
 
 
-def holds(sheet: Sheet, conditions: Conditions) -> list[np.ndarray]:
+def _applies(sheet: Sheet, rule: Rule | Skip, rows: np.ndarray) -> np.ndarray:
+    """Those of the rows that meet every `when` and no `unless`."""
+    return np.all([rows, *_holds(sheet, rule.when), *(~met for met in _holds(sheet, rule.unless))], axis=0)
+
+
+def _holds(sheet: Sheet, conditions: Conditions) -> list[np.ndarray]:
     """For each condition, the rows that meet it. No row meets one on an absent column."""
     met = []
     for name, test in conditions.items():
@@ -73,7 +76,7 @@ def _rows_to_read(table: Table, sheet: Sheet) -> np.ndarray:
         empty &= (column.blank | pc.equal(column.texts, column.header).to_numpy(zero_copy_only=False))[column.rows]
     wanted = ~empty
     for skip in table.skip:
-        skipped = np.all([wanted, *holds(sheet, skip.when)], axis=0)
+        skipped = _applies(sheet, skip, wanted)
         if skipped.any():
             sheet.export.notes.append(f"{sheet.name}: left out {skipped.sum():,} row(s): {skip.why}.")
         wanted &= ~skipped
@@ -91,11 +94,12 @@ class _Field:
         self.origin = np.zeros(len(wanted), np.int8)
         result, open_ = None, wanted
         for number, rule in enumerate(rules):
-            vetoes = [~met for met in holds(self.sheet, rule.unless)]
-            rows = np.all([open_, *holds(self.sheet, rule.when), *vetoes], axis=0)
+            rows = _applies(self.sheet, rule, open_)
             values, bad = self._evaluate(rule, rows)
             given = rows & values.notna().to_numpy()
             self.origin[given] = number
+            if rule.unconfirmed and given.any():
+                self.sheet.export.notes.append(f"Unconfirmed, in {self.sheet.name}, {self.measure.name}: {rule.unconfirmed}.")
             result = values.where(given, result if result is not None else None)
             # A bad cell is missing; a later rule must not paper over it. Nor over a stated "missing".
             open_ = open_ & ~given & ~bad & ~(rows & (rule.value is not None))
@@ -109,10 +113,7 @@ class _Field:
         parts = [self._part(rule, column, rows) for column in ([_joined(columns)] if rule.join else columns)]
         values, bad = parts[0][0], np.any([flags for _, flags in parts], axis=0)
         for part, _ in parts[1:]:
-            if rule.ratio:
-                values = values / part.where(part != 0)
-            else:
-                values = values * part if rule.product else values + part
+            values = values / part.where(part != 0) if rule.ratio else values * part if rule.product else values + part
         if rule.mean:
             values = values / len(parts)
         if rule.unit:
@@ -178,7 +179,7 @@ class _Field:
         return numbers
 
     def _codes(self, rule: Rule) -> dict[str, object]:
-        codes = {plain(key): self._chosen(value) for key, value in (rule.codes or {}).items()}
+        codes = {plain(key): self._chosen(value) for keys, value in (rule.codes or {}).items() for key in _spread(keys)}
         for level, spellings in self.measure.spellings.items():
             # Once a mapping lists codes, a number means only what it says.
             for word in spellings:
@@ -201,9 +202,15 @@ class _Field:
             self.issues += [Issue(name, at, column.header, text, problem, kind, action, field) for at, text in cells]
 
 
+def _spread(key: str) -> Iterable[object]:
+    """`2..5` stands for the codes 2, 3, 4 and 5."""
+    ends = re.fullmatch(r"(\d{1,4})\.\.(\d{1,4})", key)
+    return range(int(ends[1]), int(ends[2]) + 1) if ends else [key]
+
+
 def _joined(columns: list[Column]) -> Column:
-    """Columns such as year, month and day as one text; blank if all of them are."""
+    """Columns such as year, month and day as one text; blank if all of them are blank or -4."""
     parts = [pc.replace_substring_regex(c.texts, r"\.0+$", "").take(c.rows) for c in columns]
-    blank = np.all([column.blank[column.rows] for column in columns], axis=0)
+    blank = np.all([(column.blank | (column.strings == "-4"))[column.rows] for column in columns], axis=0)
     text = pc.if_else(blank, "", pc.binary_join_element_wise(*parts, "-"))
     return Column.of("-".join(column.header for column in columns), text)

@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 
 import numpy as np
@@ -22,9 +22,10 @@ MAX_LINE_BYTES = 4 << 20
 MAX_WORKBOOK_BYTES = 2 << 30
 
 
+@cache
 def simplify(header: str) -> str:
     """A header without case or punctuation, so that `DX.bl`, `dx_bl` and ` DX bl ` are one name."""
-    return re.sub(r"[^\w*]+|_+", "_", header.lower()).strip("_")
+    return re.sub(r"(?:[^\w*]|_)+", "_", header.lower()).strip("_")
 
 
 @dataclass
@@ -65,18 +66,18 @@ class Body:
 
     columns: dict[int, pa.Array]
     lines: np.ndarray
-    # Rows with more cells than the header, by line.
-    overlong: dict[int, str] = field(default_factory=dict)
+    # The lines with more cells than the header, whose cells cannot be placed.
+    overlong: list[int] = field(default_factory=list)
 
 
 def candidate_headers(file: File, encoding: str) -> Iterator[Header]:
     """The first rows of a file, or of each worksheet, any of which may be the header."""
     if file.suffix == ".parquet":
-        import pyarrow.parquet
+        from pyarrow import parquet
 
         with file.open() as stream:
             try:
-                yield Header(file, pyarrow.parquet.read_schema(stream).names, 0)
+                yield Header(file, parquet.read_schema(stream).names, 0)
             except pa.ArrowException as error:
                 raise UserError(f"{file.name} is not a readable Parquet file: {error}") from None
     elif file.suffix in WORKBOOKS:
@@ -91,13 +92,13 @@ def candidate_headers(file: File, encoding: str) -> Iterator[Header]:
             yield Header(file, _split(line.lstrip("\ufeff"), delimiter), at + 1, delimiter, lines[at + 1 :])
 
 
-def read_body(header: Header, positions: list[int], encoding: str) -> Body:
+def read_body(header: Header, positions: list[int], encoding: str, *, keep_overlong: bool = False) -> Body:
     if header.file.suffix == ".parquet":
         return _read_parquet(header, positions)
     if header.file.suffix in WORKBOOKS:
         columns = {p: pa.array([_as_text(row[p]) for row in header.below], pa.string()) for p in positions}
         return Body(columns, np.arange(len(header.below)) + header.line + 1)
-    return _read_text(header, positions, encoding)
+    return _read_text(header, positions, encoding, keep_overlong)
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -129,11 +130,11 @@ def _worksheets(file: File) -> Iterator[tuple[str, list[list]]]:
 
 
 def _read_parquet(header: Header, positions: list[int]) -> Body:
-    import pyarrow.parquet
+    from pyarrow import parquet
 
     with header.file.open() as stream:
         try:
-            table = pyarrow.parquet.read_table(stream, columns=[header.names[p] for p in positions])
+            table = parquet.read_table(stream, columns=[header.names[p] for p in positions])
             texts = [column.cast(pa.string()).fill_null("").combine_chunks() for column in table.columns]
         except pa.ArrowException as error:
             raise UserError(f"{header.file.name} is not a readable Parquet table: {error}") from None
@@ -150,7 +151,7 @@ def _width(header: Header) -> int:
     return width
 
 
-def _read_text(header: Header, positions: list[int], encoding: str) -> Body:
+def _read_text(header: Header, positions: list[int], encoding: str, keep_overlong: bool) -> Body:
     name, ragged = header.file.name, []
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -188,20 +189,23 @@ def _read_text(header: Header, positions: list[int], encoding: str) -> Body:
     lines = np.arange(len(table) + len(ragged)) + header.line + 1
     columns = {p: table[str(p)].combine_chunks() for p in positions}
     body = Body(columns, np.setdiff1d(lines, [row.number for row in ragged], assume_unique=True))
+    if not keep_overlong:
+        long = (row for row in ragged if row.actual_columns > row.expected_columns)
+        body.overlong = [row.number for row in long if row.text.strip(header.delimiter + " ")]
+        ragged = [row for row in ragged if row.actual_columns < row.expected_columns]
     if ragged:
         _add_ragged(body, header, ragged, last_line=lines[-1])
     return body
 
 
 def _add_ragged(body: Body, header: Header, ragged: list[pyarrow.csv.InvalidRow], last_line: int) -> None:
-    """Put back the rows that only lack their empty last cells. A longer row's cells cannot be placed."""
-    body.overlong = {r.number: r.text for r in ragged if r.actual_columns > r.expected_columns}
-    short = {r.number: r.text for r in ragged if r.actual_columns < r.expected_columns}
+    """Put rows back, reading their cells from the left: some programs leave out the empty ones at the end."""
+    short = {row.number: row.text for row in ragged}
     for line, text in short.items():
         if text.count('"') % 2 and "\n" in text:
             raise UserError(f"{header.file.name}, line {line}: a quotation mark is never closed. Mend that line.")
     cells = {line: _split(text, header.delimiter) for line, text in short.items()}
-    if [line for line, row in cells.items() if len(row) > 1] == [last_line] and not _ends_in_newline(header.file):
+    if [line for line, row in cells.items() if 1 < len(row) < len(header.names)] == [last_line] and not _ends_in_newline(header.file):
         raise UserError(
             f"{header.file.name} stops in the middle of line {last_line}. If it is still being copied, wait; "
             "if that line is complete, end it with a line break."

@@ -26,6 +26,8 @@ class Settings:
     decimal: str | None = None
     encoding: str = "utf-8"
     strict: bool = False
+    # A file outside the source that belongs to it: FreeSurfer's list of scans.
+    scans: str | None = None
 
 
 class Source:
@@ -46,6 +48,8 @@ class Source:
             option = self.adapter.options[require_known("option", name, self.adapter.options)]
             require_known(f"choice for {name}", choice, option.choices)
         self.files = list_files(path, self.adapter.suffixes)
+        if settings.scans and all(str(file.path) != settings.scans for file in self.files):
+            self.files += list_files(Path(settings.scans))
         self._as_listed = self._status()
         self.records: list[pd.DataFrame] = []
         self.issues: list[pd.DataFrame] = []
@@ -59,9 +63,12 @@ class Source:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal for two sources that must give the same rows, whatever their files are called."""
-        settings = asdict(self.settings) | {"strict": None}
+        """Equal for two sources that must give the same rows, wherever they lie."""
+        settings = asdict(self.settings) | {"strict": None, "scans": None}
         parts = [self.adapter.version or self.adapter_name, settings, [file.sha256 for file in self.files]]
+        if len(self.files) > 1:
+            # Among several files, a name can say whose rows they are.
+            parts.append([file.name for file in self.files])
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
     def read(self, usual_date_order: str | None) -> None:

@@ -49,6 +49,7 @@ def ingest(
     date_order: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    scans: str | os.PathLike[str] | None = None,
     simulated: bool = False,
     db: store.Database = None,
 ) -> Ingested:
@@ -70,6 +71,8 @@ def ingest(
         The adapter's judgement calls, by name. They are stored with the cohort.
     date_order, decimal, encoding
         "dmy" or "mdy"; "." or ","; a codec such as "cp1252". Needed only where a file leaves doubt.
+    scans
+        For `freesurfer`: the list of whose scan each is, if it is not in the folder.
     simulated
         Mark the cohort, and so every result on it, as simulated.
     db
@@ -85,6 +88,7 @@ def ingest(
     settings = Settings(
         dict(options or {}), date_order or kept.date_order, decimal or kept.decimal, encoding or kept.encoding, strict
     )
+    settings.scans = str(Path(scans).expanduser().resolve()) if scans else kept.scans
     on_vanish = "replace" if replace else "append" if append else before["on_vanish"] if before else "refuse"
     source = Source(os.fspath(adapter), path, settings)
     source.inherit(known.options)

@@ -35,39 +35,34 @@ class SparseLogisticModel(LogisticModel):
         self._values = torch.tensor(scaled.fillna(0).to_numpy(np.float32).T).contiguous()
         self._seen = torch.tensor(scaled.notna().to_numpy(np.float32).T).contiguous()
         self._counts = torch.tensor(scaled.groupby(level="ID", sort=False).count().to_numpy(np.float32))
+        self._individual: tuple[Tensor | None, ...] = (None, None, None)
         noise = "gaussian-diagonal" if scaled.shape[1] > 1 else "gaussian-scalar"
         super().__init__("logistic", dimension=scaled.shape[1], source_dimension=sources, obs_models=noise)
 
     def get_variables_specs(self) -> Any:
         specs = super().get_variables_specs()
-        if self.source_dimension:
-            specs.update(visit_time=LinkedVariable(self._visit_time), visit_sources=LinkedVariable(self._visit_sources))
-            specs.data["nll_attach_ind"] = LinkedVariable(self._attachment)
+        specs.data["nll_attach_ind"] = LinkedVariable(self._shifted if self.source_dimension else self._unshifted)
         return specs
 
-    def _visit_time(self, *, xi: Tensor, tau: Tensor) -> Tensor:
-        return xi[:, 0].exp()[self._owner] * (self._ages - tau[:, 0][self._owner])
+    def _unshifted(self, *, xi: Tensor, tau: Tensor, g: Tensor, v0: Tensor, noise_std: Tensor) -> Any:
+        sources, mixing = torch.zeros(len(xi), 0), torch.zeros(0, len(g))
+        return self._shifted(xi=xi, tau=tau, sources=sources, mixing_matrix=mixing, g=g, v0=v0, noise_std=noise_std)
 
-    def _visit_sources(self, *, sources: Tensor) -> Tensor:
-        return sources[self._owner].T.contiguous()
-
-    def _attachment(
-        self,
-        *,
-        visit_time: Tensor,
-        visit_sources: Tensor,
-        mixing_matrix: Tensor,
-        g: Tensor,
-        v0: Tensor,
-        noise_std: Tensor,
+    def _shifted(
+        self, *, xi: Tensor, tau: Tensor, sources: Tensor, mixing_matrix: Tensor, g: Tensor, v0: Tensor, noise_std: Tensor
     ) -> Any:
+        """Each person's negative log-likelihood."""
+        # Most evaluations change a population parameter only, and leave these the same tensors.
+        if not all(new is old for new, old in zip((xi, tau, sources), self._individual, strict=True)):
+            own = torch.cat([xi.exp(), tau, sources], 1).float().index_select(0, self._owner).T
+            self._individual = xi, tau, sources
+            self._design = torch.cat([own[:1] * (self._ages - own[1]), own[2:], torch.ones_like(own[:1])])
         metric = (g + 1) ** 2 / g
-        logits = torch.addmm(-g.log()[:, None], (mixing_matrix * metric).T, visit_sources)
-        errors = logits.addr_(metric * v0, visit_time).sigmoid_().sub_(self._values).mul_(self._seen).square_()
-        per_person = (self._counts @ (noise_std.log() + 0.5 * np.log(2 * np.pi)).float()).index_add_(
-            0, self._owner, (0.5 / noise_std**2).float() @ errors
-        )
-        return WeightedTensor(per_person)
+        slopes = torch.cat([(metric * v0)[None], mixing_matrix * metric, -g.log()[None]]).float()
+        errors = (slopes.T @ self._design).sigmoid_().sub_(self._values).square_().mul_(self._seen)
+        noise = noise_std.float()
+        constants = self._counts @ (noise.log() + 0.5 * np.log(2 * np.pi))
+        return WeightedTensor(constants.index_add_(0, self._owner, (0.5 / noise**2) @ errors))
 
     def _compute_initial_values_for_model_parameters(self, dataset: Dataset) -> dict[str, Tensor]:
         """leaspy's own starting point, with the per-person slopes computed in one pass."""

@@ -53,6 +53,7 @@ _ALL = [
     Measure("visit_date", "Date of the visit", "time", kind="date"),
     Measure("month", "Time since a fixed origin for this person", "time", "months", (-600, 1500)),
     Measure("age", "Age at the visit", "time", "years", (0, 120), censored=True),
+    Measure("screening_date", "Date of a screening that counts as this visit, if it has no other", "key", kind="date"),
     _category("sex", "Sex", "person", M="male, man", F="female, woman, w"),
     Measure("education_years", "Education", "person", "years", (0, 40)),
     Measure(
@@ -62,8 +63,7 @@ _ALL = [
         kind="boolean",
         spellings={
             True: ("true", "t", "yes", "y", "1", "married", "cohabiting", "domestic partnership"),
-            False: ("false", "f", "no", "n", "0", "widowed", "divorced", "separated", "single")
-            + ("never married", "unmarried", "not married"),
+            False: tuple("false, f, no, n, 0, widowed, divorced, separated, single, never married, unmarried".split(", ")),  # noqa: SIM905
         },
     ),
     Measure("apoe4", "Number of APOE e4 alleles", "person", levels=(0, 1, 2), kind="integer"),

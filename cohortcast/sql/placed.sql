@@ -8,7 +8,8 @@ WITH stamped AS (
     SELECT
         cohort, participant_id, source, position, visit_code
         , (source::BIGINT << 32) + position AS priority
-        , (visit_date - DATE '1970-01-01')::DOUBLE AS date_day
+        , (coalesce(visit_date, screening_date) - DATE '1970-01-01')::DOUBLE AS date_day
+        , screening_date IS NULL AS firm
         , month * {{ DAYS_PER_MONTH }}::DOUBLE AS month_day
         , age * 365.25::DOUBLE AS age_day
         , 0 {% for part, fields in PARTS.items() %}
@@ -40,11 +41,12 @@ WITH stamped AS (
     FROM stamped JOIN clocks USING (cohort, participant_id)
 )
 
--- Records that share a visit code are one visit, dated by the last of them that is not a mere scan.
+-- Records that share a visit code are one visit, dated by the last of them that is not a mere scan
+-- or screening.
 , visits AS (
     SELECT
         cohort, participant_id, visit_code
-        , coalesce(arg_max(stated_day, priority) FILTER (NOT is_scan), arg_max(stated_day, priority)) AS coded_day
+        , arg_max(stated_day, (NOT is_scan, firm, priority)) AS coded_day
     FROM timed
     WHERE visit_code IS NOT NULL
     GROUP BY ALL

@@ -1,9 +1,11 @@
--- One row per timepoint, from the temporary table `merged`. An impossible volume is left out.
+-- One row per timepoint, from the temporary table `merged`. An impossible volume is left out, and
+-- so is a cause of impairment where another record says that there is none.
 {% from 'macros.sql' import too_large %}
 SELECT
     cohort, participant_id, month, visit_date, age, visit_code
     {%- for field in VISIT_FIELDS %}
-    , {% if field in REGIONS %}CASE WHEN NOT {{ too_large(field) }} THEN {{ field }} END AS {% endif %}{{ field }}
+    , {% if field in REGIONS %}CASE WHEN NOT {{ too_large(field) }} THEN {{ field }} END AS
+    {%- elif field == 'aetiology' %}CASE WHEN diagnosis IS DISTINCT FROM 'CN' THEN aetiology END AS{% endif %} {{ field }}
     {%- endfor %}
 FROM merged
 ORDER BY cohort, participant_id, month

@@ -59,6 +59,7 @@ def upgrade() -> None:
         sa.Column("visit_date", sa.Date, comment="Date of the visit"),
         sa.Column("month", sa.Double, comment="Time since a fixed origin for this person (-600 to 1,500 months)"),
         sa.Column("age", sa.Double, comment="Age at the visit (0 to 120 years)"),
+        sa.Column("screening_date", sa.Date, comment="Date of a screening that counts as this visit, if it has no other"),
         sa.Column("sex", sa.String, comment="Sex (M, F)"),
         sa.Column("education_years", sa.Double, comment="Education (0 to 40 years)"),
         sa.Column("married", sa.Boolean, comment="Married or living with a partner, at the first visit that records it"),

@@ -10,7 +10,7 @@ WITH placed AS (
         , round(day - min(day) OVER (PARTITION BY cohort, placed.participant_id), 6) / {{ DAYS_PER_MONTH }} AS month
         , unnest([
             {'column_name': 'age', 'value': CASE WHEN own_day = day THEN age::VARCHAR END}
-            , {'column_name': 'visit_date', 'value': CASE WHEN stated_day = day THEN visit_date::VARCHAR END}
+            , {'column_name': 'visit_date', 'value': CASE WHEN stated_day = day THEN coalesce(visit_date, screening_date)::VARCHAR END}
             {%- for field in VISIT_FIELDS %}
             , {'column_name': '{{ field }}', 'value': CASE WHEN part = '{{ CATALOGUE[field].part }}' THEN {{ field }}::VARCHAR END}
             {%- endfor %}
@@ -32,8 +32,8 @@ WITH placed AS (
 , winners AS (
     SELECT cohort, participant_id, month, column_name, value, source, reading, file, line
     FROM offered JOIN timepoints USING (cohort, participant_id, month)
-    -- A volume that the checks across rows blanked is not a stored value.
-    WHERE value IS NOT NULL
+    -- A value that the checks across rows blanked is not a stored value.
+    WHERE value IS NOT NULL AND (column_name <> 'aetiology' OR aetiology IS NOT NULL)
         AND CASE column_name {%- for region in REGIONS %} WHEN '{{ region }}' THEN {{ region }}{% endfor %} ELSE 0 END IS NOT NULL
     QUALIFY row_number() OVER (PARTITION BY cohort, participant_id, month, column_name ORDER BY priority DESC) = 1
     UNION ALL

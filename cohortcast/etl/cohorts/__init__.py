@@ -1,0 +1,1 @@
+"""The adapters that need more logic than a mapping file holds."""

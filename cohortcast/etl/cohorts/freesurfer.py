@@ -1,0 +1,176 @@
+"""FreeSurfer's own output. It holds no dates, so a list says whose scan each is and when."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+import pandas as pd
+
+from cohortcast.errors import UserError, some
+from cohortcast.etl.adapter import MappingAdapter, Survey
+from cohortcast.etl.export import TABLES, Export, File
+from cohortcast.etl.gathered import apply_gathered
+from cohortcast.etl.mapping import Mapping
+from cohortcast.etl.rows import Issue, Rows
+from cohortcast.etl.sheets import Header, candidate_headers, read_body, simplify
+from cohortcast.schema.catalogue import REGIONS, TIMES
+
+_STATS = ("aseg.stats", "lh.aparc.stats", "rh.aparc.stats")
+# The first header of a stats2table file says what it holds.
+_TABLE_KINDS = dict(zip(["measure_volume", "lh_aparc_volume", "rh_aparc_volume"], _STATS, strict=True))
+_ADDS = {"aseg": ["icv", "hippocampus", "ventricles", "whole_brain"], "aparc": ["entorhinal", "fusiform", "mid_temporal"]}
+_NO_LIST = (
+    "FreeSurfer's files do not say whose scan each is. Put a table with the columns scan (the subject folder's name), "
+    "participant_id and visit_date (or month, days or age) in the folder, or name it with --scans."
+)
+
+
+@dataclass
+class _Cell:
+    text: str
+    file: str
+    line: int
+
+
+# Each scan's cells by simplified label.
+Scans = dict[str, dict[str, _Cell]]
+
+
+class FreeSurfer(MappingAdapter):
+    suffixes = (*TABLES, ".table", *_STATS)
+    supplements = True
+
+    def __init__(self, mapping: Mapping) -> None:
+        super().__init__(mapping)
+        self._list = MappingAdapter(mapping.model_copy(update={"tables": {"scans": mapping.tables["scans"]}}))
+
+    def survey(self, export: Export) -> Survey:
+        survey, (outputs, refused, others) = Survey(), _sort_files(export)
+        for kind, file, _ in outputs:
+            survey.found.setdefault(kind, []).append(file.name)
+        survey.missing = {kind: _ADDS[kind.split(".")[-2]] for kind in _STATS if kind not in survey.found}
+        listed = self._list.survey(others)
+        survey.unused = refused
+        if refused and not any("aparc" in kind for kind in survey.found):
+            survey.problem = (
+                f"{some(refused)}: not volumes of the aparc atlas. Write them again with "
+                "aparcstats2table --parc aparc --meas volume, or asegstats2table --meas volume."
+            )
+        elif not outputs:
+            survey.problem = f"{export.path.name} holds no aseg.stats, aparc.stats or stats2table file."
+        elif listed.problem:
+            survey.problem = listed.problem if listed.found else _NO_LIST
+        return replace(survey, found=survey.found | listed.found if outputs else {})
+
+    def read(self, export: Export) -> list[Rows]:
+        survey, (outputs, _, others) = self.survey(export), _sort_files(export)
+        if survey.problem:
+            raise UserError(survey.problem)
+        scans: Scans = {}
+        seen: dict[tuple[str, str], str] = {}
+        for kind, file, header in outputs:
+            for scan, cells in (_read_table(header, export) if header else _read_stats(file, kind)).items():
+                if (first := seen.setdefault((scan, kind), file.name)) != file.name:
+                    raise UserError(f"Both {first} and {file.name} describe the scan '{scan}'. Keep one of them.")
+                # Newer aparc tables repeat aseg's global measures, which aseg keeps.
+                scans[scan] = cells | scans.get(scan, {}) if "aparc" in kind else scans.get(scan, {}) | cells
+        others.files = [file for file in others.files if file.name in survey.found["scans"]]
+        (listed,) = self._list.read(others)
+        export.usual_date_order = others.usual_date_order
+        return self._join(listed, scans, export)
+
+    def _join(self, listed: Rows, scans: Scans, export: Export) -> list[Rows]:
+        frame = listed.frame.assign(_scan=listed.frame["_scan"].map(_folder_name, na_action="ignore"))
+        owners = frame.drop_duplicates([c for c in frame if c != "line"]).dropna(subset="_scan")
+        if len(twice := owners["_scan"][owners["_scan"].duplicated()]):
+            raise UserError(f"{frame['file'].iloc[0]} lists the scan {some(twice)} twice, with different details.")
+        found = owners["_scan"].isin(list(scans))
+        if not found.any():
+            raise UserError(f"No scan in {some(set(frame['file']))} is among FreeSurfer's, which are named {some(scans)}.")
+        issues = listed.issues + [
+            Issue(file, line, "scan", scan, "there is no FreeSurfer output for it", "unmatched_scan", "dropped")
+            for file, line, scan in owners.loc[~found, ["file", "line", "_scan"]].to_numpy()
+        ]
+        owners = owners[found].reset_index(drop=True)
+        if unlisted := sorted(set(scans) - set(owners["_scan"])):
+            export.notes.append(f"{len(unlisted):,} scan(s) are not in the list, so not read: {some(unlisted)}.")
+        chosen, table = [scans[scan] for scan in owners["_scan"]], self.mapping.tables["volumes"]
+        texts = [{label: cell.text for label, cell in cells.items()} | {"participant_id": "x"} for cells in chosen]
+        volumes = apply_gathered(table, texts, [(c.file, c.line) for c in (next(iter(s.values())) for s in chosen)], export)
+        who = owners[[name for name in ("participant_id", *TIMES) if name in owners]]
+        records = []
+        # A record per measure, so that each value leads to the line of its first part.
+        for name in (name for name in ("icv", *REGIONS) if name in volumes.frame):
+            labels = [simplify(label) for label in table.columns[name][0].inputs[0].split("|")]
+            firsts = [next((cells[k] for k in labels if k in cells), None) for cells in chosen]
+            places = pd.DataFrame([(cell.file, cell.line) if cell else (None, 0) for cell in firsts], columns=["file", "line"])
+            values = volumes.frame[[column for column in (name, "mri_software") if column in volumes.frame]]
+            records.append(pd.concat([who, places, values], axis=1).dropna(subset=name))
+        if not records:
+            raise UserError(f"{export.path.name} holds none of the labels that make up the stored volumes.")
+        return [Rows(pd.concat(records, ignore_index=True), issues + volumes.issues)]
+
+
+def _sort_files(export: Export) -> tuple[list[tuple[str, File, Header | None]], list[str], Export]:
+    """FreeSurfer's volume files with their kinds, its files of other measures, and all else."""
+    outputs: list[tuple[str, File, Header | None]] = []
+    refused, others = [], []
+    for file in export.files:
+        if (name := PurePosixPath(file.name).name.lower()) in _STATS:
+            outputs.append((name, file, None))
+        elif not name.endswith(".stats"):
+            firsts = ((simplify(h.names[0]), h) for h in candidate_headers(file, export.encoding) if len(h.names) > 1)
+            first, header = next((f for f in firsts if re.match(r"measure_|[lr]h_aparc_", f[0])), ("", None))
+            if first in _TABLE_KINDS:
+                outputs.append((_TABLE_KINDS[first], file, header))
+            elif first:
+                refused.append(file.name)
+            else:
+                others.append(file)
+    return outputs, refused, replace(export, files=others)
+
+
+def _folder_name(text: str) -> str:
+    """stats2table writes a subject as it was typed, perhaps as a path."""
+    return PurePosixPath(text.strip().replace("\\", "/")).name
+
+
+def _read_table(header: Header, export: Export) -> Scans:
+    body, name = read_body(header, list(range(len(header.names))), export.encoding), header.file.name
+    if body.overlong:
+        raise UserError(f"{name}, line {min(body.overlong)} has more cells than the header.")
+    labels, scans = [simplify(label) for label in header.names[1:]], Scans()
+    for line, scan, *texts in zip(body.lines.tolist(), *(c.to_pylist() for c in body.columns.values()), strict=True):
+        if scan.strip():
+            cells = {label: _Cell(text, name, line) for label, text in zip(labels, texts, strict=True)}
+            earlier = scans.setdefault(_folder_name(scan), cells)
+            if [cell.text for cell in earlier.values()] != texts:
+                raise UserError(f"{name}, line {line}: the scan '{scan}' is there twice, with different values.")
+    return scans
+
+
+def _read_stats(file: File, kind: str) -> Scans:
+    with file.open() as stream:
+        lines = stream.read().decode("utf-8", "replace").splitlines()
+    cells, columns, rows, expected = {}, list[str](), 0, 34 if "aparc" in kind else 1
+    for number, line in enumerate(lines, 1):
+        words = line.split()
+        if words[:2] == ["#", "ColHeaders"]:
+            columns = words[2:]
+        elif words[:2] == ["#", "NRows"]:
+            expected = int(words[2])
+        elif words[:2] == ["#", "Measure"] and "aseg" in kind and len(parts := line.split(",")) > 3:
+            cells[simplify(parts[1])] = _Cell(parts[-2], file.name, number)
+        elif words[:2] == ["#", "cvs_version"] and "aseg" in kind:
+            # Before version 7 this line gives only the revision of the program that wrote the file.
+            version = " ".join(words[3:5]) if words[2] == "$Id:" else words[2]
+            cells["version"] = _Cell(f"FreeSurfer {version}", file.name, number)
+        elif len(words) == len(columns) > 0 and not line.startswith("#"):
+            row, rows = dict(zip(columns, words, strict=True)), rows + 1
+            label = row.get("StructName", "") if "aseg" in kind else f"{kind[:2]}_{row.get('StructName')}_volume"
+            cells[simplify(label)] = _Cell(row.get("Volume_mm3") or row.get("GrayVol", ""), file.name, number)
+    # An atlas may lose a small region or two in a real brain, but not many.
+    if rows < expected - 3 * ("aparc" in kind):
+        raise UserError(f"{file.name} is incomplete: it has {rows} of {expected} structures. Copy it again.")
+    folder = (PurePosixPath(file.member) if file.member else file.path).parent
+    return {(folder.parent if folder.name == "stats" else folder).name: cells}

@@ -1,0 +1,61 @@
+"""Saying what an export is, without writing anything."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from cohortcast.errors import UserError, some
+from cohortcast.etl.adapter import Survey
+from cohortcast.etl.draft import draft_mapping
+from cohortcast.etl.export import Export, list_files
+from cohortcast.etl.mapping import Option
+from cohortcast.etl.registry import adapter_names, get_adapter
+from cohortcast.etl.sheets import candidate_headers
+from cohortcast.schema.catalogue import CATALOGUE
+
+# These use the `table` adapter's column names, so they fit only when the user says so.
+_UNRECOGNISABLE = ("table", "macc")
+
+
+@dataclass
+class Inspected:
+    """The adapter that fits best, if any, what it found, and a draft mapping where that would read more."""
+
+    adapter: str | None
+    survey: Survey
+    options: dict[str, Option]
+    draft: str | None = None
+
+    def __str__(self) -> str:
+        survey = self.survey
+        lines = [f"Adapter: {self.adapter}" if self.adapter else "No adapter fits."]
+        lines += [f"Found {table}: {some(files, 3)}" for table, files in survey.found.items()]
+        lines += [f"Missing {table}, which would add: {some(adds, 14) or 'dates'}" for table, adds in survey.missing.items()]
+        lines += [f"Not recognised: {some(survey.unused, 8)}"] if survey.unused and self.adapter else []
+        lines += [f"Problem: {survey.problem}"] if survey.problem else []
+        lines += [f"Option {name}={o.default} (or {', '.join(o.choices[1:])}): {o.help}" for name, o in self.options.items()]
+        if not self.draft:
+            return "\n".join(lines)
+        lines.append("Below is a draft mapping. Save all of this as a .toml file, check it, and pass it as the ADAPTER.")
+        return "\n".join([*(f"# {part}" for line in lines for part in line.splitlines()), self.draft])
+
+
+def inspect(path: str | os.PathLike[str], *, encoding: str = "utf-8") -> Inspected:
+    """Say which adapter fits a file, folder or zip, which tables it has and lacks, and what each would add."""
+    path = Path(path).expanduser().resolve()
+    adapters = {name: get_adapter(name)[1] for name in adapter_names()}
+    listed = {suffixes: list_files(path, suffixes) for suffixes in {adapter.suffixes for adapter in adapters.values()}}
+    surveys = {name: a.survey(Export(path, listed[a.suffixes], encoding=encoding)) for name, a in adapters.items()}
+    fitting = [name for name, survey in surveys.items() if survey.found and name not in _UNRECOGNISABLE]
+    if fitting:
+        # On a tie the adapter with fewer tables missing is the more particular one.
+        best = max(fitting, key=lambda name: (len(surveys[name].found), -len(surveys[name].missing)))
+        return Inspected(best, surveys[best], adapters[best].options)
+    files, table = listed[adapters["table"].suffixes], surveys["table"]
+    if not files:
+        raise UserError(str(table.problem))
+    draft, fields = draft_mapping(files[0], Export(path, files, encoding=encoding))
+    if not table.found:
+        return Inspected(None, Survey(), {}, draft)
+    named = max(sum(bool(header.matches(name)) for name in CATALOGUE) for header in candidate_headers(files[0], encoding))
+    return Inspected("table", table, {}, draft if fields > named else None)
