@@ -124,7 +124,7 @@ def _worksheets(file: File) -> Iterator[tuple[str, list[list]]]:
         try:
             workbook = CalamineWorkbook.from_filelike(stream)
             for name in workbook.sheet_names:
-                yield name, workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                yield name, workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
         except CalamineError as error:
             raise UserError(f"{file.name} is not a readable workbook: {error}") from None
 

@@ -57,6 +57,8 @@ VIEWS: dict[str, tuple[str, dict[str, str]]] = {
 def create_views(connection: sa.Connection) -> None:
     con = connection.connection.driver_connection
     assert con is not None
+    con.execute("COMMENT ON TABLE alembic_version IS 'The format of this database'")
+    con.execute("COMMENT ON COLUMN alembic_version.version_num IS 'The last migration that was applied'")
     for name, (comment, columns) in VIEWS.items():
         con.execute(f"CREATE OR REPLACE VIEW {name} AS {render(f'views/{name}')}")
         con.execute(f"COMMENT ON VIEW {name} IS {literal(comment)}")

@@ -1,0 +1,259 @@
+"""The other adapters: on the open real cohorts, and on made-up files typed from the dictionaries."""
+
+import shutil
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cohortcast
+from cohortcast import UserError
+from cohortcast.schema.catalogue import COVARIATES, VISIT_FIELDS
+from cohortcast.simulate import PROFILES, simulate_cohort, write_export
+
+
+def test_paquid(space, shared):
+    result = space.ingest("paquid", shared / "paquid/paquid.csv")
+    assert (result.participants, result.timepoints, result.issues) == (500, 2250, {})
+    counts = "SELECT count(*) FILTER (diagnosis = 'DEM'), count(*) FILTER (diagnosis = 'CN'), count(mmse) FROM timepoints"
+    assert space.one(counts) == (231, 2019, 2214)
+    assert space.one("SELECT count(education_years) FROM participants") == 0
+
+
+def test_oasis2_from_csv_and_workbook(new_space, shared):
+    space, other, path = new_space(), new_space(), shared / "oasis2/oasis_longitudinal.csv"
+    result = space.ingest("oasis2", path)
+    assert (result.participants, result.timepoints) == (150, 373)
+    second = space.visits("month, age, diagnosis, mmse, icv, whole_brain")[1]
+    assert second == (pytest.approx(457 / 30.4375), 88, "CN", 30, 2_004_000, pytest.approx(0.681 * 2_004_000))
+    pd.read_csv(path).to_excel(other.folder / "oasis_longitudinal_demographics-8d83e569fa2e2d30.xlsx", index=False)
+    other.ingest("oasis2", ".")
+    assert other.derived() == space.derived()
+
+
+@pytest.mark.parametrize(("adapter", "path"), [("oasis2", "oasis2/oasis_longitudinal.csv"), ("paquid", "paquid/paquid.csv")])
+def test_hindsight_columns_reach_nothing(new_space, shared, adapter, path):
+    table, spaces = pd.read_csv(shared / path), (new_space(), new_space())
+    if adapter == "oasis2":
+        changed = table.assign(Group="Demented")
+    else:
+        # Who will get dementia, and when, changes for every visit before it.
+        before = (table["dem"] == 0) | (table["age"] < table["agedem"])
+        changed = table.assign(dem=table["dem"].mask(before, 1), agedem=table["agedem"].mask(before, 119))
+    for space, version in zip(spaces, (table, changed), strict=True):
+        space.ingest(adapter, space.write("export.csv", version.to_csv(index=False)))
+    assert spaces[0].derived() == spaces[1].derived()
+
+
+def test_a_judgement_call_is_stored_with_the_cohort(space, shared):
+    path = shared / "oasis2/oasis_longitudinal.csv"
+    space.ingest("oasis2", path, options={"cdr_half": "DEM"})
+    assert not space.ingest("oasis2", path).changed
+    assert space.one("SELECT options FROM cohorts") == '{"cdr_half": "DEM"}'
+    assert space.rows("SELECT DISTINCT diagnosis FROM timepoints WHERE cdr_global = 0.5") == [("DEM",)]
+    with pytest.raises(UserError, match="Did you mean 'cdr_half'"):
+        space.ingest("oasis2", path, options={"cdr_halve": "DEM"})
+    with pytest.raises(UserError, match="cannot mix"):
+        space.ingest("oasis2", shutil.copy(path, space.folder), options={"cdr_half": "MCI"})
+
+
+def test_aibl(space):
+    files = {
+        "pdxconv": "RID,VISCODE,DXCURREN\n3,bl,1\n3,m18,2\n3,m36,3\n3,m54,7\n4,bl,-4\n",
+        "mmse": "RID,VISCODE,EXAMDATE,MMSCORE\n3,bl,01/02/2007,29\n3,m18,07/08/2008,-4\n3,m36,-4,22\n",
+        "neurobat": "RID,VISCODE,EXAMDATE,LIMMTOTAL,LDELTOTAL\n3,bl,01/03/2007,12,11\n",
+        "flutemeta": "RID,VISCODE,EXAMDATE,NOTE\n3,m36,02/01/2010,measured, AUSTIN\n",
+        "ptdemog": "RID,VISCODE,PTGENDER,PTDOB\n3,bl,2,/1940\n",
+        "apoeres": "RID,VISCODE,APGEN1,APGEN2\n3,bl,4,-4\n",
+    }
+    space.export("aibl", {f"Data_extract_3.3.0/aibl_{name}_01-Jun-2018.csv": text for name, text in files.items()})
+    assert space.visits("visit_date, round(age, 1), diagnosis, mmse, logmem_delayed") == [
+        (date(2007, 1, 3), 66.5, "CN", 29, 11),
+        (date(2008, 7, 8), 68.0, "MCI", None, None),
+        (date(2010, 2, 1), 69.6, "DEM", 22, None),
+    ]
+    assert space.one("SELECT sex, apoe4 FROM participants") == ("F", None)
+    assert space.one("SELECT column_name, value FROM data_issues") == ("DXCURREN", "7")
+    assert cohortcast.inspect(space.folder / "export").adapter == "aibl"
+
+
+OASIS3 = {
+    "OASIS3_demographics.csv": "OASISID,AgeatEntry,GENDER,EDUC,APOE\nOAS39001,70,1,16,34\nOAS39002,65,2,12,\n",
+    "scans/b4/OASIS3_UDSb4_cdr.csv": """
+        OASISID,OASIS_session_label,days_to_visit,MMSE,CDRTOT,CDRSUM,dx1
+        OAS39001,OAS39001_UDSb4_d0000,0000,29,0,0,No dementia
+        OAS39001,OAS39001_UDSb4_d0412,0412,.,0.5,1.5,uncertain dementia
+        OAS39001,OAS39001_UDSb4_d0800,,26,0.5,2,Unc: ques. Impairment
+        OAS39001,OAS39001_UDSb4_d1200,1200,22,1,5,"AD dem w/depresss, not contribut"
+        OAS39002,OAS39002_UDSb4_d0000,0,20,1,6,Non AD dem- Other primary
+        OAS39002,OAS39002_UDSb4_d10100,10100,20,1,6,AD dem cannot be primary
+        OAS39002,OAS39002_UDSb4_d-39520,-39520,20,1,6,DAT
+        """,
+    "scans/d1/OASIS3_UDSd1_diagnoses.csv": "OASISID,days_to_visit,NORMCOG,DEMENTED,MCIAMEM\nOAS39001,412,0,0,1\n",
+    "OASIS3_UDSa1_participant_demo.csv": "OASISID,days_to_visit,MARISTAT\nOAS39001,3,1\nOAS39001,800,2\n",
+    "OASIS3_Freesurfer_output.csv": """
+        Subject,MR_session,FS QC Status,IntraCranialVol,TOTAL_HIPPOCAMPUS_VOLUME,lh_fusiform_volume,rh_fusiform_volume
+        OAS39001,OAS39001_MR_d0500,Passed with edits,1500000,7000,9000,8000
+        OAS39001,OAS39001_MR_d1200,Quarantined,1500000,7000,9000,8000
+        """,
+    "OASIS3_amyloid_centiloid.csv": """
+        subject_id,oasis_session_id,tracer,Centiloid_fSUVR_TOT_CORTMEAN,Centiloid_fSUVR_rsf_TOT_CORTMEAN
+        OAS39001,OAS39001_PIB_d0030,PIB,-4,9
+        """,
+}
+
+
+def test_oasis3(space):
+    result = space.export("oasis3", OASIS3)
+    assert space.visits("round(month * 30.4375), round(age, 1), diagnosis, aetiology, hippocampus, fusiform, centiloid") == [
+        (0, 70, "CN", None, None, None, -4),
+        (412, 71.1, "MCI", None, 7000, 17000, None),
+        (800, 72.2, None, None, None, None, None),
+        (1200, 73.3, "DEM", "AD", None, None, None),
+        (0, 65, "DEM", "other", None, None, None),
+        (10100, 92.7, "DEM", None, None, None, None),
+    ]
+    assert space.rows("SELECT sex, apoe4, married FROM participants ORDER BY participant_id") == [("M", 1, True), ("F", None, None)]
+    assert space.one("SELECT value, action FROM data_issues") == ("-39520", "dropped")
+    assert any(note.startswith("Unconfirmed") and "MARISTAT" in note for note in result.notes)
+    space.ingest("oasis3", "export", options={"uncertain": "MCI"})
+    assert space.visits("diagnosis")[2] == ("MCI",)
+
+
+def test_oasis3_from_xnat(space):
+    files = {
+        "ADRC Clinical Data.csv": """
+            ADRC_ADRCCLINICALDATA ID,Subject,Date,Age,mmse,ageAtEntry,cdr,dx1,sumbox,apoe
+            OAS39001_ClinicalData_d0000,OAS39001,,,29,70,0,Cognitively normal,0,44
+            OAS39001_ClinicalData_d1461,OAS39001,,,21,70,1,Vascular Demt  primary,5,44
+            """,
+        "subjects.csv": "Subject,M/F,Education\nOAS39001,F,14\n",
+        "fs.csv": "FS_FSDATA ID,Session,Subject,IntraCranialVol\nOAS39001_Freesurfer53_d0100,OAS39001_MR_d0100,OAS39001,1400000\n",
+    }
+    space.export("oasis3", files)
+    assert space.visits("month, age, diagnosis, aetiology, icv") == [(0, 70, "CN", None, 1.4e6), (48, 74, "DEM", "other", None)]
+    assert space.one("SELECT sex, education_years, apoe4 FROM participants") == ("F", 14, 2)
+
+
+def test_nacc(space):
+    faq = "BILLS,TAXES,SHOPPING,GAMES,STOVE,MEALPREP,EVENTS,PAYATTN,REMDATES,TRAVEL"
+    files = {
+        "investigator_ftldlbd_nacc72.csv": f"""
+            NACCID,NACCVNUM,VISITYR,VISITMO,VISITDAY,NACCAGE,NACCSEX,EDUC,MARISTAT,NACCNE4S,NACCUDSD,NACCETPR,CDRGLOB,NACCMMSE,{faq}
+            NACC900001,1,2010,1,2,88,2,8,6,9,2,1,0.5,28,1,1,1,1,1,1,1,1,1,3
+            NACC900001,2,2011,3,4,89,2,8,2,9,4,8,99,88,1,8,1,1,1,1,1,1,1,3
+            NACC900002,1,2015,5,6,99,1,99,9,2,1,88,0,-4,0,0,0,0,0,0,0,0,0,0
+            """,
+        "investigator_mri_nacc72.csv": """
+            NACCID,MRIYR,MRIMO,MRIDY,NACCMVOL,NACCICV,NACCBRNV,HIPPOVOL,LATVENT,LENT,RENT
+            NACC900001,2010,2,2,1,1400.5,1000,8.8888,88.8888,2.1,2.2
+            NACC900001,2011,3,1,1,1401.25,9999.999,6.123,35.5,8.8888,2.2
+            NACC900002,2015,5,1,0,8888.888,8888.888,88.8888,888.8888,8.8888,8.8888
+            """,
+    }
+    space.export("nacc", files)
+    assert space.visits("visit_date, age, diagnosis, aetiology, cdr_global, mmse, faq") == [
+        (date(2010, 1, 2), 88, None, "AD", 0.5, 28, 12),
+        (date(2011, 3, 4), 89, "DEM", "other", None, None, None),
+        (date(2015, 5, 6), 99, "CN", None, 0, None, 0),
+    ]
+    assert space.visits("icv, whole_brain, hippocampus, ventricles, entorhinal")[:2] == [
+        (1_400_500, 1e6, None, None, 4300),
+        (1_401_250, None, 6123, 35500, None),
+    ]
+    people = space.rows("SELECT education_years, married, apoe4 FROM participants ORDER BY participant_id")
+    assert people == [(8, True, None), (None, None, 2)]
+    assert space.rows("FROM data_issues") == []
+
+
+def test_macc_needs_the_users_column_names(space):
+    path = space.write("macc.csv", "subid,when,dx\nm1,2020-01-01,VCIND\nm1,2021-01-01,VaD\n")
+    with pytest.raises(UserError, match="cohortcast mapping macc"):
+        space.ingest("macc", path)
+    text = space.run("mapping", "macc").stdout
+    for placeholder, ours in [("participant_id", "subid"), ("visit_date", "when"), ("diagnosis", "dx")]:
+        text = text.replace(f'= "{placeholder}"', f'= "{ours}"')
+    space.ingest(space.write("mine.toml", text), path)
+    assert space.visits("diagnosis, aetiology") == [("MCI", None), ("DEM", "other")]
+
+
+def test_bids(space):
+    head = "session_id\texamination_date\tage\tdiagnosis\tMMSE\tadni_abeta\tadni_ventricles_vol\n"
+    files = {
+        "participants.tsv": "participant_id\tsex\teducation_level\tapoe4\tdiagnosis_sc\nsub-ADNI999S9001\tF\t16\tn/a\tAD\n",
+        "sub-ADNI999S9001/sub-ADNI999S9001_sessions.tsv": head
+        + "ses-M000\t2006-01-10\t70\tMCI\t28\t>1700\t30000\nses-M48\t2010-01-10\t74\tAD\tn/a\tn/a\tn/a\n"
+        + "ses-M048\t2010-01-10\t74\tn/a\t20\tn/a\tn/a\nses-M060\t2011-01-10\t75\tAD\t45\tn/a\tn/a\n",
+        "sub-AIBL9001/sub-AIBL9001_sessions.tsv": "session_id\texamination_date\tMMS\nses-M00\t01/02/2007\t27\n",
+        "sub-OAS39001/sub-OAS39001_sessions.tsv": "session_id\tsource_session_id\tmmse\tdx1\nses-M000\td0000\t29\tDAT\nses-M012\td0487\t26\tn/a\n",
+    }
+    space.export("bids", files)
+    assert space.visits("participant_id, visit_code, round(month, 1), diagnosis, mmse, ventricles") == [
+        ("sub-ADNI999S9001", "0", 0, "MCI", 28, 30000),
+        ("sub-ADNI999S9001", "48", 48, "DEM", 20, None),
+        ("sub-ADNI999S9001", "60", 60, "DEM", None, None),
+        ("sub-AIBL9001", "0", 0, None, 27, None),
+        ("sub-OAS39001", "0", 0, "DEM", 29, None),
+        ("sub-OAS39001", "12", 16, None, 26, None),
+    ]
+    assert space.visits("visit_date")[3] == (date(2007, 1, 2),)
+    blanked = space.one("SELECT file, line, value FROM data_issues WHERE action = 'blanked'")
+    assert blanked == ("sub-ADNI999S9001/sub-ADNI999S9001_sessions.tsv", 5, "45")
+    assert cohortcast.inspect(space.folder / "export").adapter == "bids"
+
+
+def by_hand(folder):
+    """The volumes, read from the stats files with pandas and ADNIMERGE's sums."""
+    aseg = pd.read_csv(folder / "aseg.stats", sep=r"\s+", comment="#", header=None, index_col=4)[3]
+    aparc = sum(pd.read_csv(folder / f"{side}.aparc.stats", sep=r"\s+", comment="#", header=None, index_col=0)[3] for side in ("lh", "rh"))
+    text = (folder / "aseg.stats").read_text().splitlines()
+    measure = {line.split(", ")[1]: float(line.split(", ")[3]) for line in text if line.startswith("# Measure")}
+    deep = "(Left|Right)-(Cerebellum|Thalamus|Caudate|Putamen|Pallidum|Hippocampus|Amygdala|Accumbens|VentralDC)|WM-hypo"
+    brain = aseg[aseg.index.str.match(deep)].sum() + measure["CortexVol"] + measure["CerebralWhiteMatterVol"]
+    pairs = [aseg[aseg.index.str.contains(words)].sum() for words in ("Hippocampus", "Lateral-Ventricle|Inf-Lat-Vent")]
+    return pytest.approx((measure["eTIV"], brain, *pairs, *aparc[["entorhinal", "fusiform", "middletemporal"]]))
+
+
+def test_freesurfer_stats_folders_add_scans_to_a_cohort(space, shared):
+    scans = space.write("scans.csv", "scan,participant_id,visit_date\nv6.0,a,2020-02-01\nv7.0.0,b,2020-02-01\nv8,b,2021-01-01\n")
+    with pytest.raises(UserError, match="Ingest that first"):
+        space.ingest("freesurfer", shared / "freesurfer", scans=scans)
+    space.table("participant_id,visit_date,mmse\na,2020-01-01,29\n")
+    with pytest.raises(UserError, match="--scans"):
+        space.ingest("freesurfer", shared / "freesurfer")
+    space.ingest("freesurfer", shared / "freesurfer", scans=scans)
+    volumes = space.visits("icv, whole_brain, hippocampus, ventricles, entorhinal, fusiform, mid_temporal")
+    assert volumes == [by_hand(shared / "freesurfer" / version / "stats") for version in ("v6.0", "v7.0.0")]
+    assert space.visits("mmse, mri_software")[1] == (None, "FreeSurfer 7.0.0")
+    assert space.one("SELECT value FROM data_issues") == "v8"
+    file, line = space.one("SELECT file, line FROM provenance WHERE participant_id = 'a' AND column_name = 'fusiform'")
+    assert (shared / "freesurfer" / file).read_text().splitlines()[line - 1].startswith("fusiform")
+
+
+def test_freesurfer_tables(space):
+    space.table("participant_id,month,mmse\na,0,29\n")
+    files = {
+        "list.csv": "folder,participant_id,days\ns1,a,20\n",
+        "aseg.csv": "Measure:volume\tLeft-Hippocampus\tRight-Hippocampus\tLeft-Lateral-Ventricle\tRight-Lateral-Ventricle\t"
+        "Left-Inf-Lat-Vent\tRight-Inf-Lat-Vent\tEstimatedTotalIntraCranialVol\nsubjects/s1/\t3000\t3200\t9000\t9000\t0\t400\t1.5e6\n",
+        "lh.txt": "lh.aparc.thickness,lh_fusiform_thickness\ns1,2.5\n",
+    }
+    with pytest.raises(UserError, match=r"lh\.txt: not volumes"):
+        space.export("freesurfer", files)
+    space.export("freesurfer", {f"{s}.txt": f"{s}.aparc.volume,{s}_fusiform_volume,eTIV\ns1,9000,1.4e6\n" for s in ("lh", "rh")})
+    assert space.visits("mmse, hippocampus, ventricles, fusiform, icv") == [(29, 6200, None, 18000, 1.5e6)]
+
+
+@pytest.mark.parametrize("name", PROFILES)
+def test_a_round_trip_through_the_native_layout_returns_the_simulated_truth(space, name):
+    truth = simulate_cohort(name, scale=0.08, seed=3)
+    for adapter, path in write_export(name, truth, space.folder / "export"):
+        assert set(space.ingest(adapter, path).issues) <= {"flagged"}
+    order = "ORDER BY regexp_extract(participant_id, '\\d{1,4}$')::INTEGER, month"
+    found = space.frame(f"FROM timepoints JOIN participants USING (cohort, participant_id) {order}")
+    days = (truth["visit_date"] - truth.groupby("participant_id")["visit_date"].transform("min")).dt.days
+    np.testing.assert_allclose(found["month"] * 30.4375, days, atol=1e-4)
+    np.testing.assert_allclose(found["age"], truth["age"], atol=0.51 if name == "aibl" else 1e-6)
+    for column in (column for column in (*COVARIATES, *VISIT_FIELDS) if column in truth):
+        assert [None if pd.isna(v) else v for v in found[column]] == [None if pd.isna(v) else v for v in truth[column]], column
