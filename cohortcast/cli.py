@@ -45,6 +45,8 @@ def _pairs(context: click.Context, parameter: click.Parameter, texts: tuple[str,
 
 seed = option("--seed", default=0, show_default=True, help="Seeds everything that is random.")
 new_run = option("--run", metavar="NAME", help="The name to store the results under.")
+stored_run = option("--run", required=True, metavar="NAME", help="The benchmark that trained the model.")
+stored_model = option("--model", metavar="M", help="[default: the run's best in validation]")
 device = option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True)
 workers = option("--workers", type=int, help="Processes to use.  [default: one per core]")
 
@@ -106,6 +108,7 @@ def ingest(**arguments: Any) -> None:
 @option("--trials", type=int, help="Tuning trials per fold.  [default: none for quick, as published for paper]")
 @seed
 @device
+@option("--markers", default="", metavar="A,B", help="More measures for the L2C features, such as adas13,fdg.")
 @option("--in-flight", default=1, show_default=True, help="Trials of one fold that a network trains at once.")
 @workers
 def benchmark(**arguments: Any) -> None:
@@ -115,6 +118,80 @@ def benchmark(**arguments: Any) -> None:
     installed plug-in. An interrupted run resumes when the same command is given again.
     """
     show(cohortcast.benchmark(**arguments))
+
+
+@command
+@option("--cohort", required=True, metavar="NAME", help="Whom to forecast.")
+@option("--run", metavar="NAME", help="The benchmark whose fold models are averaged.")
+@stored_model
+@option("--from", "from_", metavar="FILE", help="An exported model, in place of --run.")
+@option("--months", default=120, show_default=True, help="How far ahead of each person's last visit.")
+def forecast(**arguments: Any) -> None:
+    """Store monthly forecasts from each person's whole history."""
+    show(cohortcast.forecast(**arguments), 'cohortcast sql "FROM dementia_risk", or "FROM forecasts"')
+
+
+@command
+@stored_run
+@stored_model
+@argument("file")
+def export(**arguments: Any) -> None:
+    """Write a trained model to one file, for someone who lacks the training data."""
+    card = cohortcast.export(**arguments)
+    show(
+        f"Wrote {card['model']} ({len(card['folds'])} fold models) to {arguments['file']}.",
+        "cohortcast forecast --from FILE --cohort NAME",
+    )
+
+
+@command
+@option("--cohort", required=True, metavar="NAME", help="Whom to forecast.")
+@stored_run
+@stored_model
+@option("-o", "--output", required=True, metavar="FILE", help="Such as TADPOLE_Submission_Team.csv.")
+@option("--start", metavar="YYYY-MM", help="The first month.  [default: after the cohort's last visit]")
+@option("--months", default=60, show_default=True)
+@option("--truth", metavar="FILE", help="Later visits in the layout of TADPOLE's D4, to score against.")
+def tadpole(**arguments: Any) -> None:
+    """Write forecasts in TADPOLE's submission layout, and give its BCA, WES and CPA."""
+    scores = cohortcast.tadpole(**arguments)
+    show(printing.as_text(["metric", "value"], scores.items()) if scores else f"Wrote {arguments['output']}.")
+
+
+@command
+def refresh(db: str | None) -> None:
+    """Re-read the sources that changed, and renew the forecasts that they affect."""
+    show(cohortcast.refresh(db=db))
+
+
+@command
+@option("--cron", required=True, metavar="EXPR", help="When to refresh, such as '30 2 * * *'.")
+@option("--timezone", metavar="ZONE", help="Such as Europe/Paris.  [default: this machine's]")
+def schedule(**arguments: Any) -> None:
+    """Serve refresh as a scheduled Prefect deployment, until interrupted."""
+    cohortcast.schedule(**arguments)
+
+
+@command
+@option("--cohort", required=True, metavar="NAME")
+@argument("ids", metavar="ID...", nargs=-1, required=True)
+def withdraw(**arguments: Any) -> None:
+    """Remove people and all their rows, and keep them out of later ingests."""
+    show(f"Withdrew {cohortcast.withdraw(**arguments):,} participant(s). Backups and source files still hold them.")
+
+
+@command
+@option("--delete", metavar="NAME", help="Remove this run, with its results and forecasts.")
+def runs(**arguments: Any) -> None:
+    """List the runs, finished or not."""
+    show(printing.frame_as_text(cohortcast.runs(**arguments)))
+
+
+@command
+@option("--forget", metavar="PATH", help="Keep this source's data, but stop refresh from reading it.")
+def sources(**arguments: Any) -> None:
+    """List the files and folders that were ingested."""
+    show(printing.frame_as_text(cohortcast.sources(**arguments)))
 
 
 @command

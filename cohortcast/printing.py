@@ -6,9 +6,13 @@ import csv
 import json
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
+from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
+
+from cohortcast.errors import UserError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,6 +20,19 @@ if TYPE_CHECKING:
 SIMULATED = "SIMULATED data, not a result on any real cohort"
 Rows = Iterable[Sequence[object]]
 _NUMBER = re.compile(r"[+-]?[0-9]*\.?[0-9]+([eE][+-]?[0-9]+)?")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which then takes the path's place, so that nobody finds half a file."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        yield draft
+        draft.replace(path)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror or error}") from None
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def printable(text: str) -> str:

@@ -3,12 +3,14 @@ import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support import SHARED, Workspace, ingest_simulated
 
 import cohortcast
 from cohortcast.schema import store
-from support import SHARED, Workspace, ingest_simulated
 
-settings.register_profile("quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("quick")
 
 

@@ -56,7 +56,9 @@ class Workspace:
         return {table: self.rows(f"FROM {table} ORDER BY ALL") for table in DERIVED}
 
     def run(self, *arguments, **options):
-        return subprocess.run([*COMMAND, *map(str, arguments)], cwd=self.folder, capture_output=True, text=True, **options)
+        return subprocess.run(
+            [*COMMAND, *map(str, arguments)], cwd=self.folder, capture_output=True, text=True, **options
+        )
 
 
 def ingest_simulated(space, name, scale, **settings):

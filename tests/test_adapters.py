@@ -16,7 +16,9 @@ from cohortcast.simulate import PROFILES, simulate_cohort, write_export
 def test_paquid(space, shared):
     result = space.ingest("paquid", shared / "paquid/paquid.csv")
     assert (result.participants, result.timepoints, result.issues) == (500, 2250, {})
-    counts = "SELECT count(*) FILTER (diagnosis = 'DEM'), count(*) FILTER (diagnosis = 'CN'), count(mmse) FROM timepoints"
+    counts = (
+        "SELECT count(*) FILTER (diagnosis = 'DEM'), count(*) FILTER (diagnosis = 'CN'), count(mmse) FROM timepoints"
+    )
     assert space.one(counts) == (231, 2019, 2214)
     assert space.one("SELECT count(education_years) FROM participants") == 0
 
@@ -32,7 +34,9 @@ def test_oasis2_from_csv_and_workbook(new_space, shared):
     assert other.derived() == space.derived()
 
 
-@pytest.mark.parametrize(("adapter", "path"), [("oasis2", "oasis2/oasis_longitudinal.csv"), ("paquid", "paquid/paquid.csv")])
+@pytest.mark.parametrize(
+    ("adapter", "path"), [("oasis2", "oasis2/oasis_longitudinal.csv"), ("paquid", "paquid/paquid.csv")]
+)
 def test_hindsight_columns_reach_nothing(new_space, shared, adapter, path):
     table, spaces = pd.read_csv(shared / path), (new_space(), new_space())
     if adapter == "oasis2":
@@ -106,7 +110,9 @@ OASIS3 = {
 
 def test_oasis3(space):
     result = space.export("oasis3", OASIS3)
-    assert space.visits("round(month * 30.4375), round(age, 1), diagnosis, aetiology, hippocampus, fusiform, centiloid") == [
+    assert space.visits(
+        "round(month * 30.4375), round(age, 1), diagnosis, aetiology, hippocampus, fusiform, centiloid"
+    ) == [
         (0, 70, "CN", None, None, None, -4),
         (412, 71.1, "MCI", None, 7000, 17000, None),
         (800, 72.2, None, None, None, None, None),
@@ -114,7 +120,10 @@ def test_oasis3(space):
         (0, 65, "DEM", "other", None, None, None),
         (10100, 92.7, "DEM", None, None, None, None),
     ]
-    assert space.rows("SELECT sex, apoe4, married FROM participants ORDER BY participant_id") == [("M", 1, True), ("F", None, None)]
+    assert space.rows("SELECT sex, apoe4, married FROM participants ORDER BY participant_id") == [
+        ("M", 1, True),
+        ("F", None, None),
+    ]
     assert space.one("SELECT value, action FROM data_issues") == ("-39520", "dropped")
     assert any(note.startswith("Unconfirmed") and "MARISTAT" in note for note in result.notes)
     space.ingest("oasis3", "export", options={"uncertain": "MCI"})
@@ -132,7 +141,10 @@ def test_oasis3_from_xnat(space):
         "fs.csv": "FS_FSDATA ID,Session,Subject,IntraCranialVol\nOAS39001_Freesurfer53_d0100,OAS39001_MR_d0100,OAS39001,1400000\n",
     }
     space.export("oasis3", files)
-    assert space.visits("month, age, diagnosis, aetiology, icv") == [(0, 70, "CN", None, 1.4e6), (48, 74, "DEM", "other", None)]
+    assert space.visits("month, age, diagnosis, aetiology, icv") == [
+        (0, 70, "CN", None, 1.4e6),
+        (48, 74, "DEM", "other", None),
+    ]
     assert space.one("SELECT sex, education_years, apoe4 FROM participants") == ("F", 14, 2)
 
 
@@ -206,17 +218,24 @@ def test_bids(space):
 def by_hand(folder):
     """The volumes, read from the stats files with pandas and ADNIMERGE's sums."""
     aseg = pd.read_csv(folder / "aseg.stats", sep=r"\s+", comment="#", header=None, index_col=4)[3]
-    aparc = sum(pd.read_csv(folder / f"{side}.aparc.stats", sep=r"\s+", comment="#", header=None, index_col=0)[3] for side in ("lh", "rh"))
+    aparc = sum(
+        pd.read_csv(folder / f"{side}.aparc.stats", sep=r"\s+", comment="#", header=None, index_col=0)[3]
+        for side in ("lh", "rh")
+    )
     text = (folder / "aseg.stats").read_text().splitlines()
     measure = {line.split(", ")[1]: float(line.split(", ")[3]) for line in text if line.startswith("# Measure")}
-    deep = "(Left|Right)-(Cerebellum|Thalamus|Caudate|Putamen|Pallidum|Hippocampus|Amygdala|Accumbens|VentralDC)|WM-hypo"
+    deep = (
+        "(Left|Right)-(Cerebellum|Thalamus|Caudate|Putamen|Pallidum|Hippocampus|Amygdala|Accumbens|VentralDC)|WM-hypo"
+    )
     brain = aseg[aseg.index.str.match(deep)].sum() + measure["CortexVol"] + measure["CerebralWhiteMatterVol"]
     pairs = [aseg[aseg.index.str.contains(words)].sum() for words in ("Hippocampus", "Lateral-Ventricle|Inf-Lat-Vent")]
     return pytest.approx((measure["eTIV"], brain, *pairs, *aparc[["entorhinal", "fusiform", "middletemporal"]]))
 
 
 def test_freesurfer_stats_folders_add_scans_to_a_cohort(space, shared):
-    scans = space.write("scans.csv", "scan,participant_id,visit_date\nv6.0,a,2020-02-01\nv7.0.0,b,2020-02-01\nv8,b,2021-01-01\n")
+    scans = space.write(
+        "scans.csv", "scan,participant_id,visit_date\nv6.0,a,2020-02-01\nv7.0.0,b,2020-02-01\nv8,b,2021-01-01\n"
+    )
     with pytest.raises(UserError, match="Ingest that first"):
         space.ingest("freesurfer", shared / "freesurfer", scans=scans)
     space.table("participant_id,visit_date,mmse\na,2020-01-01,29\n")
@@ -241,7 +260,9 @@ def test_freesurfer_tables(space):
     }
     with pytest.raises(UserError, match=r"lh\.txt: not volumes"):
         space.export("freesurfer", files)
-    space.export("freesurfer", {f"{s}.txt": f"{s}.aparc.volume,{s}_fusiform_volume,eTIV\ns1,9000,1.4e6\n" for s in ("lh", "rh")})
+    space.export(
+        "freesurfer", {f"{s}.txt": f"{s}.aparc.volume,{s}_fusiform_volume,eTIV\ns1,9000,1.4e6\n" for s in ("lh", "rh")}
+    )
     assert space.visits("mmse, hippocampus, ventricles, fusiform, icv") == [(29, 6200, None, 18000, 1.5e6)]
 
 
@@ -256,4 +277,6 @@ def test_a_round_trip_through_the_native_layout_returns_the_simulated_truth(spac
     np.testing.assert_allclose(found["month"] * 30.4375, days, atol=1e-4)
     np.testing.assert_allclose(found["age"], truth["age"], atol=0.51 if name == "aibl" else 1e-6)
     for column in (column for column in (*COVARIATES, *VISIT_FIELDS) if column in truth):
-        assert [None if pd.isna(v) else v for v in found[column]] == [None if pd.isna(v) else v for v in truth[column]], column
+        assert [None if pd.isna(v) else v for v in found[column]] == [
+            None if pd.isna(v) else v for v in truth[column]
+        ], column

@@ -105,9 +105,15 @@ def test_people_scores_and_look_alikes(space):
         "PTDEMOG.csv": "RID,VISDATE,PTGENDER,PTEDUCAT,PTMARRY,PTDOB\n1,2020-06-01,2,18,1,07/1950\n1,2024-01-01,2,18,2,07/1950\n",
         "RMT_PTDEMOG.csv": "RID,PTGENDER\n1,1\n",
         "APOERES.csv": "RID,APGEN1,APGEN2,GENOTYPE\n1,,,3/4\n2,4,4,\n",
-        "CDR.csv": visit.format("CDGLOBAL,CDRSB,CDMEMORY,CDORIENT,CDJUDGE,CDCOMMUN,CDHOME,CDCARE", "0.5,,1,.5,.5,0,0,0"),
-        "NEUROBAT.csv": visit.format("LIMMTOTAL,LDELTOTAL,AVTOT1,AVTOT2,AVTOT3,AVTOT4,AVTOT5,AVTOT6", "9,8,3,4,5,6,7,15"),
-        "ADASSCORES.csv": visit.format("Q1,Q2,Q3,Q4,Q5,Q6,Q7,Q8,Q9,Q10,Q11,Q12,Q14,TOTALMOD", "4.5,1,1,6,0,-1,2,3,0,1,0,2,4,25"),
+        "CDR.csv": visit.format(
+            "CDGLOBAL,CDRSB,CDMEMORY,CDORIENT,CDJUDGE,CDCOMMUN,CDHOME,CDCARE", "0.5,,1,.5,.5,0,0,0"
+        ),
+        "NEUROBAT.csv": visit.format(
+            "LIMMTOTAL,LDELTOTAL,AVTOT1,AVTOT2,AVTOT3,AVTOT4,AVTOT5,AVTOT6", "9,8,3,4,5,6,7,15"
+        ),
+        "ADASSCORES.csv": visit.format(
+            "Q1,Q2,Q3,Q4,Q5,Q6,Q7,Q8,Q9,Q10,Q11,Q12,Q14,TOTALMOD", "4.5,1,1,6,0,-1,2,3,0,1,0,2,4,25"
+        ),
         "FAQ.csv": "RID,VISCODE2,VISDATE,FAQTOTAL\n",
         "MMSE.csv": "PTID,VISCODE2,VISDATE,MMSCORE\n999_S_0002,bl,2020-01-01,30\n381_S_10555,bl,2024-01-01,30\n",
     }
@@ -159,7 +165,9 @@ def test_freesurfer_tables_obey_their_ratings_and_never_mix_runs(space):
         "9009,m12,2007-01-21,2013-01-01,Fail,,,,1540000",
     ]
     table = head + ",".join(f"ST{n}SV" for n in brain) + "\n" + "".join(run + tail + "\n" for run in runs)
-    space.export("adni", {"ADNIMERGE.csv": MERGE, "UCSFFSX51_11_08_19_05Jan2026.csv": table, "UCSFFSL51.csv": table + "\n"})
+    space.export(
+        "adni", {"ADNIMERGE.csv": MERGE, "UCSFFSX51_11_08_19_05Jan2026.csv": table, "UCSFFSL51.csv": table + "\n"}
+    )
     assert space.visits("participant_id, icv, hippocampus, entorhinal, ventricles, whole_brain, mri_software") == [
         ("9001", 1510000, 6100, None, 22100, 926100, "FreeSurfer 5.1"),
         ("9001", 1520000, None, 3100, 22100, 926100, "FreeSurfer 5.1"),

@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from slow_features import pairs_of
 
 from cohortcast.features import months_ahead, panel_for, read_pairs, read_visits
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import L2C_FEATURES
-from slow_features import pairs_of
 
 
 def test_the_worked_example(space):
@@ -52,7 +52,9 @@ visit = st.fixed_dictionaries(
 @given(st.lists(st.lists(visit, min_size=1, max_size=8), min_size=3, max_size=5))
 def test_the_sql_equals_the_row_by_row_implementation(new_space, people):
     space = new_space()
-    space.table(pd.DataFrame([v | {"participant_id": n} for n, own in enumerate(people) for v in own]).to_csv(index=False))
+    space.table(
+        pd.DataFrame([v | {"participant_id": n} for n, own in enumerate(people) for v in own]).to_csv(index=False)
+    )
     timepoints = space.frame("FROM timepoints ORDER BY participant_id, month")
     expected = pd.DataFrame([row for _, own in timepoints.groupby("participant_id") for row in pairs_of(own)])
     found = space.frame("FROM l2c_features ORDER BY participant_id, history_month, target_month")

@@ -42,7 +42,9 @@ SPELLINGS = {
     "old Mac line ends": CLEAN.replace("\n", "\r"),
     "byte-order mark": "\ufeff" + CLEAN,
     "title and empty rows": "Memory clinic, export\n,,,,,,,\n\n" + CLEAN.replace("\n8", "\n\n,,,,,,,\n8") + "\n\n",
-    "other case and spaces": CLEAN.replace("participant_id", " Participant ID").replace("mmse", "MMSE ").replace(",F,", ", f ,"),
+    "other case and spaces": CLEAN.replace("participant_id", " Participant ID")
+    .replace("mmse", "MMSE ")
+    .replace(",F,", ", f ,"),
     "words": CLEAN.replace(",F,DEM,21", ",Female,Dementia,21").replace("DEM,,", "AD,n/a,").replace("0,,", "0,NA,#N/A"),
     "grouped thousands": CLEAN.replace("1500000", '"1,500,000"').replace("1510000", "1 510 000"),
     "short rows": CLEAN.replace("0,,", "0"),

@@ -217,7 +217,9 @@ def test_checks_across_rows_flag_or_blank(space):
         ("sex_changes", 3, "sex", "flagged"),
     ]
     assert space.visits("age, mmse, icv, whole_brain")[1] == (80, 22, 1.8e6, None)
-    assert space.one("SELECT participants, timepoints, mean_follow_up_years, missing_diagnosis FROM cohort_summary") == (1, 2, 1, 1)
+    assert space.one(
+        "SELECT participants, timepoints, mean_follow_up_years, missing_diagnosis FROM cohort_summary"
+    ) == (1, 2, 1, 1)
 
 
 def test_provenance_leads_from_a_value_to_its_file_and_line(space):

@@ -41,11 +41,19 @@ def test_renames_units_codes_missing_codes_and_sums(space):
 @pytest.mark.parametrize(
     ("right", "wrong", "message"),
     [
-        ("missing = [88]", "mising = [88]", "tables.visits.columns.mmse: unknown key 'mising'. Did you mean 'missing'?"),
+        (
+            "missing = [88]",
+            "mising = [88]",
+            "tables.visits.columns.mmse: unknown key 'mising'. Did you mean 'missing'?",
+        ),
         ("mmse =", "mmes =", "unknown column 'mmes'. Did you mean 'mmse'?"),
         ('"cm3"', '"cm"', "unknown unit 'cm'. Did you mean 'cm3'?"),
         ('"MCI"', '"MCl"', "tables.visits.columns.diagnosis: 'MCl' is not one of"),
-        ('"Score"', '"Scores"', "visits.csv has no column 'Scores', so it is not the table 'visits'. Did you mean 'Score'?"),
+        (
+            '"Score"',
+            '"Scores"',
+            "visits.csv has no column 'Scores', so it is not the table 'visits'. Did you mean 'Score'?",
+        ),
         ('month = { from = "Week", unit = "weeks" }', "", "needs a time"),
         ('"School"', "School", "as TOML"),
     ],
@@ -56,13 +64,19 @@ def test_a_mistake_names_the_key_and_the_nearest_valid_one(space, right, wrong, 
 
 
 def test_a_draft_maps_what_is_certain_and_comments_out_the_rest(space):
-    rows = "".join(f"s{n // 2},{n % 2 * 365},{1 + n % 2},{999 if n == 3 else 28},1500.5,{'AD' if n < 4 else 'CN'}\n" for n in range(14))
+    rows = "".join(
+        f"s{n // 2},{n % 2 * 365},{1 + n % 2},{999 if n == 3 else 28},1500.5,{'AD' if n < 4 else 'CN'}\n"
+        for n in range(14)
+    )
     path = space.write("new.csv", "Subject ID,Days since baseline,Gender,MMSE total,eTIV,Group\n" + rows)
     found = cohortcast.inspect(path)
     assert found.adapter is None
     assert "# sex = " in found.draft and "hindsight" in found.draft
     assert space.ingest(space.write("new.toml", str(found)), path).issues == {}
-    assert space.visits("round(month), mmse, icv, diagnosis")[2:4] == [(0, 28, 1_500_500, None), (12, None, 1_500_500, None)]
+    assert space.visits("round(month), mmse, icv, diagnosis")[2:4] == [
+        (0, 28, 1_500_500, None),
+        (12, None, 1_500_500, None),
+    ]
 
 
 def test_a_python_adapter_is_found_through_its_entry_point(space, monkeypatch):
@@ -81,7 +95,9 @@ def test_a_python_adapter_is_found_through_its_entry_point(space, monkeypatch):
         """
     space.write("log_adapter.py", source)
     monkeypatch.syspath_prepend(space.folder)
-    visits = "".join(f'{{"participant_id": "a", "month": {n}, "mmse": {score}}}\n' for n, score in enumerate([29, 45, 28]))
+    visits = "".join(
+        f'{{"participant_id": "a", "month": {n}, "mmse": {score}}}\n' for n, score in enumerate([29, 45, 28])
+    )
     space.ingest("log", space.write("visits.jsonl", visits))
     assert space.visits("mmse") == [(29,), (None,), (28,)]
     with pytest.raises(UserError, match="Did you mean 'log'"):

@@ -3,6 +3,7 @@
 from cohortcast.errors import UserError
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import L2C_MEASURES, VISIT_FIELDS
+from cohortcast.schema.run_tables import PREDICTED
 from cohortcast.schema.store import Connection
 from cohortcast.sql import render
 
@@ -24,13 +25,18 @@ def derive(con: Connection) -> None:
     temporary("placed", render("placed", records="batch"))
     _refuse_mixed_clocks(con)
     temporary("merged", render("merged", present=present))
-    for table in ("participants", "timepoints", "l2c_features"):
+    for table in ("participants", "timepoints", "markers", "l2c_features"):
         con.execute(f"DELETE FROM {table} WHERE {_TOUCHED}")
     con.execute(f"DELETE FROM data_issues WHERE reading IS NULL AND {_TOUCHED}")
     con.execute(f"INSERT INTO participants BY NAME {render('participants')}")
     con.execute(f"INSERT INTO timepoints BY NAME {render('timepoints')}")
+    con.execute(f"INSERT INTO markers BY NAME {render('markers')}")
     con.execute(f"INSERT INTO data_issues BY NAME {render('findings', present=present)}")
     materialise_features(con)
+    if store.column(con, "SELECT 1 FROM standing_forecasts SEMI JOIN touched USING (cohort)"):
+        con.execute(render("monitor", columns=PREDICTED))
+        stale = "SELECT run, model, cohort, participant_id FROM standing_forecasts JOIN touched USING (cohort)"
+        con.execute(f"INSERT OR IGNORE INTO stale_forecasts {stale}")
 
 
 def materialise_features(con: Connection) -> None:
@@ -47,6 +53,7 @@ def materialise_features(con: Connection) -> None:
         person="cohort, participant_id",
         measures=L2C_MEASURES,
         last_only=False,
+        answers=True,
     )
     con.execute(f"INSERT INTO l2c_features BY NAME {features}")
 

@@ -94,5 +94,7 @@ def _line(measure: Measure, sheet: Sheet, column: Column, people: np.ndarray | N
         by_person = pd.Series(column.rows).groupby(people)
         if (by_person.size() > 1).sum() > 5 and by_person.nunique().max() == 1:
             doubt = "it never changes within a person, so it is from baseline or from hindsight, not from each visit"
-    rule = keys["from"] if len(keys) == 1 else "{ " + ", ".join(f"{key} = {value}" for key, value in keys.items()) + " }"
+    rule = (
+        keys["from"] if len(keys) == 1 else "{ " + ", ".join(f"{key} = {value}" for key, value in keys.items()) + " }"
+    )
     return f"# {measure.name} = {rule}  # {doubt}" if doubt else f"{measure.name} = {rule}"

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
 
 import pandas as pd
 
@@ -12,6 +11,8 @@ from cohortcast.etl.source import Source
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import CATALOGUE, PARTS, VISIT_FIELDS, names
 from cohortcast.schema.store import Connection
+from cohortcast.sql import render
+from cohortcast.withdrawals import without_withdrawn
 
 # What a visit is known by: its code, else its time.
 _VISIT = "coalesce('code ' || visit_code, visit_date::VARCHAR, 'month ' || round(month, 6), 'age ' || age, '')"
@@ -54,14 +55,15 @@ def load(con: Connection, name: str, source: Source, on_vanish: str, *, simulate
         _retire(con, source, ours, on_vanish)
     con.execute("INSERT INTO records FROM incoming")
     for issues in source.issues:
-        store.insert(con, "data_issues", issues.assign(**ours, reading=reading))
+        store.insert(con, "data_issues", without_withdrawn(con, issues.assign(**ours, reading=reading)))
     _register(con, cohort, source, ours | {"reading": reading}, on_vanish, simulated)
-    con.execute(
-        "CREATE OR REPLACE TEMP TABLE touched AS SELECT cohort, participant_id FROM earlier "
-        "UNION SELECT cohort, participant_id FROM incoming"
-    )
+    con.execute(render("touched", first=not before), ours)
     derive(con)
-    if not store.column(con, "SELECT 1 FROM timepoints WHERE cohort = ? LIMIT 1", name):
+    if not store.column(
+        con,
+        "SELECT 1 FROM timepoints WHERE cohort = $1 UNION ALL SELECT 1 FROM withdrawals WHERE cohort = $1 LIMIT 1",
+        name,
+    ):
         raise UserError(f"{source.path.name} holds no visit with an id and a time, so there is nothing to store.")
     if source.settings.strict:
         _refuse_issues(con, ours)
@@ -86,7 +88,8 @@ def _stage(con: Connection, source: Source, labels: dict) -> None:
     query = "SELECT coalesce(max(position) + 1, 0) FROM records WHERE cohort = ? AND source = ?"
     start = store.column(con, query, labels["cohort"], labels["source"])[0]
     for records in source.records:
-        store.insert(con, "incoming", records.assign(**labels, position=range(start, start + len(records))))
+        numbered = records.assign(**labels, position=range(start, start + len(records)))
+        store.insert(con, "incoming", without_withdrawn(con, numbered))
         start += len(records)
 
 
@@ -126,14 +129,15 @@ def _blank_superseded(con: Connection, ours: dict) -> None:
     for fields in [*PARTS.values(), names("person")]:
         # A row with no measurement at all says that the visit's scores are now blank.
         blank = f" OR NOT ({any_of(VISIT_FIELDS)})" if fields == PARTS["clinical"] else ""
+        fields = [*fields, "marker", "marker_value"] if blank else fields
         cleared = ", ".join(f"{field} = NULL" for field in fields)
         con.execute(f"UPDATE records SET {cleared} WHERE {again.format(any_of(fields) + blank)}", ours)
-    measured = any_of([name for name in CATALOGUE if CATALOGUE[name].part not in ("key", "time")])
+    measured = any_of([name for name in CATALOGUE if CATALOGUE[name].part not in ("key", "time")] + ["marker"])
     con.execute(f"DELETE FROM records WHERE {again.format('true')} AND NOT ({measured})", ours)
 
 
 def _register(con: Connection, cohort: Cohort, source: Source, labels: dict, on_vanish: str, simulated: bool) -> None:
-    now = datetime.now(UTC).replace(tzinfo=None)
+    now = store.now()
     con.execute(
         "INSERT INTO cohorts VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE "
         "SET date_order = excluded.date_order, options = excluded.options, simulated = simulated OR excluded.simulated",
@@ -144,6 +148,7 @@ def _register(con: Connection, cohort: Cohort, source: Source, labels: dict, on_
         "adapter": source.adapter_name,
         "settings": json.dumps(asdict(source.settings)),
         "on_vanish": on_vanish,
+        "watched": True,
         "fingerprint": source.fingerprint,
         "notes": json.dumps(source.notes),
         "read_at": now,

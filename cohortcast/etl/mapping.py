@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from cohortcast.errors import UserError, nearest, require_known
-from cohortcast.schema.catalogue import CATALOGUE, DAYS_PER_MONTH, TIMES, VISIT_FIELDS, Measure
+from cohortcast.schema.catalogue import CATALOGUE, DAYS_PER_MONTH, MARKER, MARKER_NAME, TIMES, VISIT_FIELDS, Measure
 
 # What a value in each unit is multiplied by, for each unit that is stored.
 UNITS: dict[str, dict[str, float]] = {
@@ -114,6 +114,8 @@ class Skip(_Strict):
 
 class Table(_Strict):
     columns: dict[str, Annotated[list[Rule], BeforeValidator(_as_rules)]]
+    # Numeric measures of the user's own, which are stored in `markers`.
+    markers: dict[str, Annotated[list[Rule], BeforeValidator(_as_rules)]] = {}
     files: Names = []
     not_files: Names = []
     needs: Names = []
@@ -128,9 +130,16 @@ class Table(_Strict):
 
     @model_validator(mode="after")
     def _known_fields(self) -> Self:
-        for name, rules in self.columns.items():
+        for name in self.columns:
             if name not in CATALOGUE and not name.startswith("_"):
-                raise ValueError(f"unknown column '{name}'.{nearest(name, CATALOGUE)}")
+                raise ValueError(f"unknown column '{name}'.{nearest(name, CATALOGUE)} Your own go under 'markers'.")
+        for name in self.markers:
+            if name in CATALOGUE or not MARKER_NAME.fullmatch(name):
+                raise ValueError(
+                    f"markers: '{name}' must be lower-case letters, digits and _, and not a built-in column."
+                )
+        self.columns |= {MARKER + name: rules for name, rules in self.markers.items()}
+        for name, rules in self.columns.items():
             for rule in rules:
                 units = UNITS.get(self.measure(name).unit, {})
                 if rule.unit and rule.unit not in units:
@@ -140,12 +149,14 @@ class Table(_Strict):
                     raise ValueError(f"{name} is not a number, so it cannot be computed from several columns.")
         if "participant_id" not in self.columns:
             raise ValueError("columns needs participant_id.")
-        if set(self.columns) & set(VISIT_FIELDS) and not set(self.columns) & {*TIMES, "visit_code"}:
+        if (self.markers or set(self.columns) & set(VISIT_FIELDS)) and not set(self.columns) & {*TIMES, "visit_code"}:
             raise ValueError("columns needs a time: visit_date, month or age (or a visit_code that has one).")
         return self
 
     def measure(self, name: str) -> Measure:
-        """A catalogued field, or a helper column (`_name`) for a Python adapter."""
+        """A catalogued field, a marker, or a helper column (`_name`) for a Python adapter."""
+        if name.startswith(MARKER):
+            return Measure(name, "", "clinical", censored=True)
         return CATALOGUE.get(name) or Measure(name, "", "helper", kind=self.columns[name][0].kind)
 
     def every_column(self) -> Iterator[str]:

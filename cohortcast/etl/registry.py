@@ -23,7 +23,11 @@ def get_adapter(name: str) -> tuple[str, Adapter]:
     if name == "table":
         return name, MappingAdapter(_table_mapping())
     if name in MAPPINGS:
-        kind = getattr(import_module(f"cohortcast.etl.cohorts.{name}"), _IN_PYTHON[name]) if name in _IN_PYTHON else MappingAdapter
+        kind = (
+            getattr(import_module(f"cohortcast.etl.cohorts.{name}"), _IN_PYTHON[name])
+            if name in _IN_PYTHON
+            else MappingAdapter
+        )
         return name, kind(load_mapping(MAPPINGS[name]))
     if name.lower().endswith(".toml") or (name not in adapter_names() and Path(name).is_file()):
         path = Path(name).expanduser().resolve()

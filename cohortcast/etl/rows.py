@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cohortcast.errors import UserError, require_known
-from cohortcast.schema.catalogue import CATALOGUE, REGIONS, TIMES, VISIT_FIELDS
+from cohortcast.schema.catalogue import CATALOGUE, MARKER, REGIONS, TIMES, VISIT_FIELDS
 from cohortcast.schema.checks import invalid_cells
 
 
@@ -49,7 +49,7 @@ class Rows:
 def checked(rows: Rows) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows to store, with bad cells blanked, and their issues. A mostly bad table is refused."""
     frame = rows.frame[[name for name in rows.frame if not name.startswith("_")]]
-    for name in frame:
+    for name in (name for name in frame if not name.startswith(MARKER)):
         require_known("column from the adapter", name, [*CATALOGUE, "file", "line"])
     if lacking := {"file", "line", "participant_id"} - set(frame):
         raise UserError(f"The adapter's rows need the columns {', '.join(sorted(lacking))}.")
@@ -69,7 +69,18 @@ def checked(rows: Rows) -> tuple[pd.DataFrame, pd.DataFrame]:
     if issues:
         owners = frame[["file", "line", "participant_id"]].drop_duplicates(["file", "line"])
         found = found.merge(owners, how="left", on=["file", "line"])
-    return kept, found
+    return _markers_apart(kept), found
+
+
+def _markers_apart(frame: pd.DataFrame) -> pd.DataFrame:
+    """Give each value of a user's own measures a record of its own."""
+    own = [name for name in frame if name.startswith(MARKER)]
+    if not own:
+        return frame
+    place = [name for name in ("file", "line", "participant_id", "visit_code", *TIMES) if name in frame]
+    values = frame.melt(place, own, "marker", "marker_value").dropna(subset="marker_value")
+    values["marker"] = values["marker"].str.removeprefix(MARKER)
+    return pd.concat([frame.drop(columns=own), values]).sort_values("line", kind="stable")
 
 
 def has_any(frame: pd.DataFrame, names: list[str]) -> pd.Series:
@@ -98,7 +109,7 @@ def _drop_unplaceable(frame: pd.DataFrame, issues: list[Issue]) -> tuple[pd.Data
     nameless = frame["participant_id"].isna()
     timeless = ~has_any(frame, [*TIMES, "visit_code"]) & ~nameless
     if timeless.any():
-        timeless &= has_any(frame, VISIT_FIELDS)
+        timeless &= has_any(frame, [*VISIT_FIELDS, *(name for name in frame if name.startswith(MARKER))])
     for kind, lost, fields in [("no_id", nameless, ["participant_id"]), ("no_time", timeless, TIMES)]:
         places = set(zip(frame["file"][lost], frame["line"][lost], strict=True))
         causes = {at for at, i in enumerate(issues) if i.field in fields and (i.file, i.line) in places}

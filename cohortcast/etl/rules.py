@@ -99,7 +99,9 @@ class _Field:
             given = rows & values.notna().to_numpy()
             self.origin[given] = number
             if rule.unconfirmed and given.any():
-                self.sheet.export.notes.append(f"Unconfirmed, in {self.sheet.name}, {self.measure.name}: {rule.unconfirmed}.")
+                self.sheet.export.notes.append(
+                    f"Unconfirmed, in {self.sheet.name}, {self.measure.name}: {rule.unconfirmed}."
+                )
             result = values.where(given, result if result is not None else None)
             # A bad cell is missing; a later rule must not paper over it. Nor over a stated "missing".
             open_ = open_ & ~given & ~bad & ~(rows & (rule.value is not None))

@@ -205,7 +205,9 @@ def _add_ragged(body: Body, header: Header, ragged: list[pyarrow.csv.InvalidRow]
         if text.count('"') % 2 and "\n" in text:
             raise UserError(f"{header.file.name}, line {line}: a quotation mark is never closed. Mend that line.")
     cells = {line: _split(text, header.delimiter) for line, text in short.items()}
-    if [line for line, row in cells.items() if 1 < len(row) < len(header.names)] == [last_line] and not _ends_in_newline(header.file):
+    if [line for line, row in cells.items() if 1 < len(row) < len(header.names)] == [
+        last_line
+    ] and not _ends_in_newline(header.file):
         raise UserError(
             f"{header.file.name} stops in the middle of line {last_line}. If it is still being copied, wait; "
             "if that line is complete, end it with a line break."

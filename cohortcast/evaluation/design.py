@@ -1,5 +1,6 @@
 """A benchmark's design: who is in which fold, and which visits predict which."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,10 +53,17 @@ class Work:
 
 class Design:
     def __init__(
-        self, visits: pd.DataFrame, pairs: pd.DataFrame, train: list[str], test: list[str], folds: int, seed: int
-    ):
+        self,
+        visits: pd.DataFrame,
+        pairs: pd.DataFrame,
+        train: list[str],
+        test: list[str],
+        folds: int,
+        seed: int,
+        markers: Sequence[str],
+    ) -> None:
         """`visits` and `pairs` are those of the people with two or more usable visits."""
-        self.visits, self.train, self.notes = visits, train, list[str]()
+        self.visits, self.markers, self.notes = visits, markers, list[str]()
         self.people = visits.drop_duplicates("person").set_index("person")[["cohort", "participant_id"]]
         groups = np.full(len(self.people), EXTERNAL)
         for cohort in train + test:
@@ -80,7 +88,11 @@ class Design:
         for cohort in train + test:
             own_inputs, own = (part[part["cohort"] == cohort].reset_index(drop=True) for part in (inputs, targets))
             overall = Question(cohort, "overall", "all", halves.of(own["person"].unique()).blind(), own)
-            self.questions += [overall, *_fewer_inputs(overall, own_inputs), *self._ad_only(overall, own_inputs)]
+            self.questions += [
+                overall,
+                *_fewer_inputs(overall, own_inputs, markers),
+                *self._ad_only(overall, own_inputs),
+            ]
         histories = Panel(for_models(visits), pairs)
         histories = histories.of(inside) if test else histories
         self.work = Work(folds, groups, histories, halves.of(inside), [question.panel for question in self.questions])
@@ -108,7 +120,11 @@ class Design:
             return []
         return [
             Question(
-                overall.cohort, "ad_only", "all", panel_for(blanked(inputs), overall.targets), blanked(overall.targets)
+                overall.cohort,
+                "ad_only",
+                "all",
+                panel_for(blanked(inputs), overall.targets, self.markers),
+                blanked(overall.targets),
             )
         ]
 
@@ -120,7 +136,7 @@ def half_split(visits: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     return visits[first_half], visits[~first_half]
 
 
-def _fewer_inputs(overall: Question, inputs: pd.DataFrame) -> list[Question]:
+def _fewer_inputs(overall: Question, inputs: pd.DataFrame, markers: Sequence[str]) -> list[Question]:
     """The last 1 to 4 input visits alone, for the people who have the most (up to 4)."""
     counts = inputs.groupby("person")["month"].transform("size")
     most = min(MOST_INPUT_VISITS, counts.max())
@@ -131,6 +147,8 @@ def _fewer_inputs(overall: Question, inputs: pd.DataFrame) -> list[Question]:
         kept = inputs.groupby("person").tail(count)
         # The clock restarts at the first visit kept, as it would for someone who had only these.
         start = kept.groupby("person")["month"].first()
-        shifted = (part.assign(month=part["month"] - part["person"].map(start)) for part in (kept, targets))
-        questions.append(Question(overall.cohort, "input_visits", str(count), panel_for(*shifted), targets))
+        history, later = (part.assign(month=part["month"] - part["person"].map(start)) for part in (kept, targets))
+        questions.append(
+            Question(overall.cohort, "input_visits", str(count), panel_for(history, later, markers), targets)
+        )
     return questions

@@ -6,7 +6,7 @@ from typing import Any
 
 def __getattr__(name: str) -> Any:
     verb = name.removesuffix("_flow")
-    if verb == name or verb not in ("ingest", "benchmark"):
+    if verb == name or verb not in ("ingest", "benchmark", "forecast", "conversion", "refresh"):
         raise AttributeError(name)
     from cohortcast.flows.engine import as_flow
 

@@ -9,11 +9,12 @@ import pandas as pd
 from cohortcast.errors import UserError, require_between, require_known
 from cohortcast.evaluation.design import Design
 from cohortcast.evaluation.results import tabulate
-from cohortcast.features import read_pairs, read_visits
-from cohortcast.flows import runs
+from cohortcast.features import read_pairs, read_visits, require_markers
+from cohortcast.flows import run_record
 from cohortcast.flows.arguments import as_list, choose_device
 from cohortcast.flows.engine import step, verb
 from cohortcast.flows.training import train_all
+from cohortcast.models.ensemble import training_profile
 from cohortcast.models.protocol import Forecaster
 from cohortcast.models.registry import BUILT_IN, get_model
 from cohortcast.models.search import Plan
@@ -49,6 +50,7 @@ def benchmark(
     trials: int | None = None,
     seed: int = 0,
     device: str = "auto",
+    markers: Names = (),
     in_flight: int = 1,
     workers: int | None = None,
     db: store.Database = None,
@@ -71,6 +73,8 @@ def benchmark(
         Seeds the folds, the tuning and the training.
     device
         "auto", "cpu" or "cuda".
+    markers
+        More measures for the L2C features: catalogued ones, or those that a mapping declares.
     in_flight
         How many of a fold's trials a network trains at once. It changes what the tuner sees.
     workers
@@ -78,18 +82,19 @@ def benchmark(
     db
         The database; by default `COHORTCAST_DB`, or `cohortcast.duckdb`.
     """
-    train, test = as_list(train), as_list(test)
+    train, test, markers = as_list(train), as_list(test), as_list(markers)
     folds = FOLDS[require_known("budget", budget, FOLDS)] if folds is None else folds
     _check(train, test, budget, folds=folds, trials=trials, seed=seed, in_flight=in_flight, workers=workers)
-    runs.require_free(db, run)
+    run_record.require_free(db, run)
     chosen, notes = _choose_models(models)
-    design = step("design", _design, db, train, test, folds, seed)
+    design = step("design", _design, db, train, test, folds, seed, markers)
     plan = Plan(budget == "quick", trials, seed, choose_device(device), in_flight)
     settings = {"train": train, "test": test, "models": list(chosen), "budget": budget, "folds": folds, "seed": seed}
     settings |= {"trials": {name: model.trial_count(plan) for name, model in chosen.items()}}
-    settings |= {"device": plan.device, "in_flight": in_flight}
-    with runs.begin(db, run, "benchmark", settings, runs.fingerprint(design.visits)) as record:
+    settings |= {"device": plan.device, "in_flight": in_flight, "markers": markers}
+    with run_record.begin(db, run, "benchmark", settings, run_record.fingerprint(design.visits)) as record:
         log.info(f"Run '{record.name}': {len(chosen)} model(s), {folds} folds, {len(design.people):,} people.")
+        record.training_profile = training_profile(design.work.histories.visits)
         results = step("train", train_all, design.work, chosen, plan, record.folder, workers)
         tables, gaps = step("score", tabulate, design, results, seed)
         step("publish", record.publish, db, tables, notes + gaps, train + test)
@@ -133,7 +138,10 @@ def _choose_models(
     return chosen, notes
 
 
-def _design(db: store.Database, train: list[str], test: list[str], folds: int, seed: int) -> Design:
+def _design(
+    db: store.Database, train: list[str], test: list[str], folds: int, seed: int, markers: Sequence[str] = ()
+) -> Design:
     with store.read_current(db) as con:
-        visits = read_visits(con, train + test, at_least=2)
-        return Design(visits, read_pairs(con, visits), train, test, folds, seed)
+        visits = read_visits(con, train + test, at_least=2, markers=markers)
+        require_markers(con, train, markers)
+        return Design(visits, read_pairs(con, visits, markers), train, test, folds, seed, markers)

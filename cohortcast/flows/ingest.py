@@ -112,7 +112,7 @@ def _lookup(db: store.Database, cohort: str) -> Cohort:
 def _twin(known: Cohort, source: Source, on_vanish: str) -> dict | None:
     """The stored source that already gave exactly these rows, if there is one."""
     before = known.source_at(source.path)
-    if before and before["on_vanish"] != on_vanish:
+    if before and (before["on_vanish"] != on_vanish or not before["watched"]):
         return None
     for other in [before] if before else known.sources:
         unchecked = source.settings.strict and not json.loads(other["settings"])["strict"]

@@ -30,13 +30,19 @@ class Inspected:
         survey = self.survey
         lines = [f"Adapter: {self.adapter}" if self.adapter else "No adapter fits."]
         lines += [f"Found {table}: {some(files, 3)}" for table, files in survey.found.items()]
-        lines += [f"Missing {table}, which would add: {some(adds, 14) or 'dates'}" for table, adds in survey.missing.items()]
+        lines += [
+            f"Missing {table}, which would add: {some(adds, 14) or 'dates'}" for table, adds in survey.missing.items()
+        ]
         lines += [f"Not recognised: {some(survey.unused, 8)}"] if survey.unused and self.adapter else []
         lines += [f"Problem: {survey.problem}"] if survey.problem else []
-        lines += [f"Option {name}={o.default} (or {', '.join(o.choices[1:])}): {o.help}" for name, o in self.options.items()]
+        lines += [
+            f"Option {name}={o.default} (or {', '.join(o.choices[1:])}): {o.help}" for name, o in self.options.items()
+        ]
         if not self.draft:
             return "\n".join(lines)
-        lines.append("Below is a draft mapping. Save all of this as a .toml file, check it, and pass it as the ADAPTER.")
+        lines.append(
+            "Below is a draft mapping. Save all of this as a .toml file, check it, and pass it as the ADAPTER."
+        )
         return "\n".join([*(f"# {part}" for line in lines for part in line.splitlines()), self.draft])
 
 
@@ -57,5 +63,7 @@ def inspect(path: str | os.PathLike[str], *, encoding: str = "utf-8") -> Inspect
     draft, fields = draft_mapping(files[0], Export(path, files, encoding=encoding))
     if not table.found:
         return Inspected(None, Survey(), {}, draft)
-    named = max(sum(bool(header.matches(name)) for name in CATALOGUE) for header in candidate_headers(files[0], encoding))
+    named = max(
+        sum(bool(header.matches(name)) for name in CATALOGUE) for header in candidate_headers(files[0], encoding)
+    )
     return Inspected("table", table, {}, draft if fields > named else None)

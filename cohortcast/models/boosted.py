@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xgboost as xgb
 
-from cohortcast.models.panel import CEILINGS, TARGETS, Objective, Panel, as_forecast, class_shares
+from cohortcast.models.panel import CEILINGS, TARGETS, Objective, Panel, as_forecast, class_shares, coarse
 from cohortcast.models.protocol import Forecaster
 from cohortcast.models.search import Fold, Params, Plan, Tuned
 
@@ -118,7 +118,7 @@ class L2CXGBnw(Forecaster):
 
     @staticmethod
     def _matrix(panel: Panel) -> np.ndarray:
-        features = np.ascontiguousarray(panel.pairs[panel.features].to_numpy(np.float32))
+        features = coarse(panel.pairs[panel.features].to_numpy(np.float32))
         milder = features[:, panel.features.index("time_since_milder")]
         milder[np.isnan(milder)] = 999
         return features

@@ -49,7 +49,15 @@ class SparseLogisticModel(LogisticModel):
         return self._shifted(xi=xi, tau=tau, sources=sources, mixing_matrix=mixing, g=g, v0=v0, noise_std=noise_std)
 
     def _shifted(
-        self, *, xi: Tensor, tau: Tensor, sources: Tensor, mixing_matrix: Tensor, g: Tensor, v0: Tensor, noise_std: Tensor
+        self,
+        *,
+        xi: Tensor,
+        tau: Tensor,
+        sources: Tensor,
+        mixing_matrix: Tensor,
+        g: Tensor,
+        v0: Tensor,
+        noise_std: Tensor,
     ) -> Any:
         """Each person's negative log-likelihood."""
         # Most evaluations change a population parameter only, and leave these the same tensors.

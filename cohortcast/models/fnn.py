@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from cohortcast.models.networks import NetworkForecaster
-from cohortcast.models.panel import CEILINGS, Panel, as_forecast, class_shares
+from cohortcast.models.panel import CEILINGS, Panel, as_forecast, class_shares, coarse
 from cohortcast.models.scaling import from_ranks, quantile_knots, rank_targets, to_normal
 from cohortcast.models.search import Params
 from cohortcast.models.stack import Network, Stack, Tensors, linear
@@ -118,12 +118,12 @@ class L2CFNN(NetworkForecaster):
         for name in train.features:
             # A column that training never saw stays unknown to the model, whatever a test cohort holds.
             if name not in DROPPED and pairs[name].notna().any():
-                self.arrays[f"median.{name}"] = np.array(pairs[name].median())
+                self.arrays[f"median.{name}"] = coarse(pairs[name].median())
                 if name not in LEVELS:
                     self.arrays[f"knots.{name}"] = quantile_knots(self._filled(pairs, name))
         ranked = []
         for name in CEILINGS:
-            z, self.arrays[f"ranks.{name}"] = rank_targets(pairs[f"target_{name}"].to_numpy(), random)
+            z, self.arrays[f"ranks.{name}"] = rank_targets(coarse(pairs[f"target_{name}"]), random)
             ranked.append(z)
         classes, values = pairs["target_dx"].to_numpy()[:, None] == np.arange(3), np.column_stack(ranked)
         y = np.hstack([classes, np.nan_to_num(values), ~np.isnan(values)], dtype=np.float32)
@@ -141,7 +141,7 @@ class L2CFNN(NetworkForecaster):
         return network.rates(1)[0] < _IDLE_RATE
 
     def _filled(self, pairs: pd.DataFrame, name: str) -> np.ndarray:
-        return pairs[name].fillna(float(self.arrays[f"median.{name}"])).to_numpy()
+        return coarse(pairs[name].fillna(float(self.arrays[f"median.{name}"])).to_numpy())
 
     def _inputs(self, panel: Panel) -> np.ndarray:
         pairs, columns = panel.pairs, list[np.ndarray]()

@@ -14,6 +14,8 @@ FORECAST = [*PROBABILITIES, *CEILINGS]
 INTERVALS = [f"{name}_{side}{level}" for level in ("", "_50") for name in CEILINGS for side in ("lower", "upper")]
 TARGETS = ["dx", *CEILINGS]
 FAILED_SCORE = 100_000.0
+# A model that skips a target ranks below those that do not, and is still tuned on the rest.
+_SKIPPED_TARGET = 1000.0
 _NOT_FEATURES = {"person", "history_month", *(f"target_{name}" for name in TARGETS)}
 
 
@@ -63,6 +65,11 @@ def as_forecast(
     return pd.DataFrame({name: found.get(name, np.nan) for name in [*FORECAST, *intervals]})
 
 
+def coarse(values: np.ndarray) -> np.ndarray:
+    """Values cut to about four digits, so that a split or a knot is not somebody's exact measurement."""
+    return (np.array(values, np.float32, order="C").view(np.uint32) & np.uint32(0xFFFFF800)).view(np.float32)
+
+
 def class_shares(dx: pd.Series) -> np.ndarray:
     """How often each diagnosis occurs; NaN if none does."""
     counts = np.bincount(dx.dropna().astype(int), minlength=3)
@@ -82,13 +89,15 @@ class Objective:
         self.spread = {name: float(train[prefix + name].std()) for name in self.truth}
 
     def __call__(self, forecast: pd.DataFrame) -> float:
-        score = 0.0
+        terms = []
         for name, truth in self.truth.items():
             if np.isnan(self.spread[name]) or np.isnan(truth).all():
                 continue
             if name != "dx":
-                score += metrics.pooled_mae(truth, forecast[name].to_numpy()) / (self.spread[name] or 1)
+                terms.append(metrics.pooled_mae(truth, forecast[name].to_numpy()) / (self.spread[name] or 1))
             elif metrics.class_pairs(truth):
                 probabilities = np.column_stack([forecast[column].to_numpy() for column in PROBABILITIES])
-                score -= metrics.mauc(truth, probabilities) + metrics.bca(truth, probabilities)
-        return score if np.isfinite(score) else FAILED_SCORE
+                terms.append(-metrics.mauc(truth, probabilities) - metrics.bca(truth, probabilities))
+        if terms and not np.isfinite(terms).any():
+            return FAILED_SCORE
+        return float(np.where(np.isfinite(terms), terms, _SKIPPED_TARGET).sum())

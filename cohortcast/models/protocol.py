@@ -11,7 +11,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from cohortcast.models.panel import Objective, Panel
+from cohortcast.errors import UserError
+from cohortcast.models.panel import FORECAST, INTERVALS, PROBABILITIES, Objective, Panel, as_forecast
 from cohortcast.models.search import Fold, Params, Plan, Search, Tuned
 
 _PARAMS_FILE = "cohortcast-params.json"
@@ -113,3 +114,22 @@ class Forecaster:
             model = cls(json.loads(Path(folder, _PARAMS_FILE).read_text()), plan)
             model.load(Path(folder))
         return model
+
+
+def checked_forecast(name: str, model: Forecaster, panel: Panel) -> pd.DataFrame:
+    """A model's forecast, made without the answers. It must cover every row of a target, or none."""
+    if panel.pairs.empty:
+        return pd.DataFrame(columns=FORECAST, dtype=float)
+    given = model.forecast(panel.blind())
+    if not isinstance(given, pd.DataFrame) or len(given) != len(panel.pairs) or not set(given) & set(FORECAST):
+        raise UserError(f"The model {name} must return one row for each of panel.pairs; build it with as_forecast.")
+    values = {column: given[column].to_numpy(float) for column in (*FORECAST[3:], *INTERVALS) if column in given}
+    shares = given.reindex(columns=PROBABILITIES).to_numpy(float)
+    forecast = as_forecast(shares, **values)
+    gaps = forecast.isna()
+    if (gaps.any() & ~gaps.all()).any() or (shares < 0).any() or np.isinf(shares).any():
+        raise UserError(
+            f"The model {name} left some visits without a valid forecast, so it cannot be scored on the same "
+            "visits as the others. If it diverged, give it more --trials."
+        )
+    return forecast

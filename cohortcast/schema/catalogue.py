@@ -1,11 +1,15 @@
 """Every field that an export can fill. Columns, checks, SQL and the dictionary follow from this list."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 DAYS_PER_MONTH = 30.4375
 DIAGNOSES = ("CN", "MCI", "DEM")
+# The prefix of a column that holds a measure beyond the catalogue, which keeps its name apart from ours.
+MARKER = "marker_"
+MARKER_NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 
@@ -63,7 +67,9 @@ _ALL = [
         kind="boolean",
         spellings={
             True: ("true", "t", "yes", "y", "1", "married", "cohabiting", "domestic partnership"),
-            False: tuple("false, f, no, n, 0, widowed, divorced, separated, single, never married, unmarried".split(", ")),  # noqa: SIM905
+            False: tuple(
+                ["false", "f", "no", "n", "0", "widowed", "divorced", "separated", "single", "never married", "unmarried"]
+            ),
         },
     ),
     Measure("apoe4", "Number of APOE e4 alleles", "person", levels=(0, 1, 2), kind="integer"),

@@ -33,6 +33,7 @@ table(
         required=True,
         levels=("refuse", "replace", "append"),
     ),
+    column("watched", "boolean", "Whether refresh reads it", required=True),
     column("reading", "integer", "How many times it has been loaded", required=True),
     column("fingerprint", "text", "A hash of its files, its adapter and its options", required=True),
     column("notes", "text", "What the adapter assumed or left out, as a JSON list", required=True),
@@ -62,6 +63,8 @@ table(
     column("file", "text", "The file's name within its source", required=True),
     column("line", "integer", _LINE, required=True),
     *(measure(name) for name in CATALOGUE if name != "participant_id"),
+    column("marker", "text", "The name of a measure that a mapping declares; each has a record of its own"),
+    column("marker_value", "number", "That measure's value"),
 )
 
 table(
@@ -99,6 +102,31 @@ table(
     measure("age"),
     *map(measure, VISIT_FIELDS),
     measure("visit_code"),
+    column(
+        "clock_day",
+        "number",
+        "Days since 1970, month 0 or birth; it holds when an earlier visit arrives",
+        required=True,
+    ),
+)
+
+table(
+    "markers",
+    "One row per timepoint and measure that a mapping declares beyond the catalogue",
+    "cohort participant_id month marker",
+    *person(),
+    column("month", "number", "The timepoint's month"),
+    column("marker", "text", "The measure's name"),
+    column("value", "number", "Its value", required=True),
+)
+
+table(
+    "withdrawals",
+    "One row per person who was withdrawn and is kept out of later ingests",
+    "cohort id_sha256",
+    cohort(),
+    column("id_sha256", "text", "The hash of the person's id"),
+    column("withdrawn_at", "timestamp", "When, in UTC", required=True),
 )
 
 table(

@@ -5,12 +5,12 @@ import sqlalchemy as sa
 from cohortcast.schema.columns import cohort, column, measure, person, table
 
 
-def _run() -> sa.Column:
+def run_name() -> sa.Column:
     return column("run", "text", "The run's name", required=True)
 
 
 def _fitted() -> list[sa.Column]:
-    return [_run(), column("model", "text", "The model's name"), column("fold", "integer", "The fold, from 0")]
+    return [run_name(), column("model", "text", "The model's name"), column("fold", "integer", "The fold, from 0")]
 
 
 def _predicted() -> list[sa.Column]:
@@ -29,7 +29,22 @@ def _predicted() -> list[sa.Column]:
     ]
 
 
-def _tested() -> list[sa.Column]:
+def _found() -> list[sa.Column]:
+    return [
+        measure("diagnosis", prefix="true_"),
+        measure("mmse", prefix="true_"),
+        column("true_ventricles_icv", "number", "Ventricles over ICV, as measured", limits=(0, 1)),
+    ]
+
+
+PREDICTED = [predicted.name for predicted in _predicted()]
+
+
+def _forecaster() -> list[sa.Column]:
+    return [run_name(), column("model", "text", "The model's name")]
+
+
+def tested() -> list[sa.Column]:
     return [
         column("test", "text", "The statistical test", required=True),
         column("difference", "number", "a minus b", required=True),
@@ -59,16 +74,17 @@ def _stratum() -> list[sa.Column]:
 
 table(
     "runs",
-    "One row per benchmark or conversion study",
+    "One row per finished benchmark or conversion study, and per model imported from a file",
     "run",
-    _run(),
-    column("kind", "text", "What was run", required=True, levels=("benchmark", "conversion")),
+    run_name(),
+    column("kind", "text", "What was run", required=True, levels=("benchmark", "conversion", "import")),
     column("settings", "text", "Everything that the run was asked to do, as JSON", required=True),
     column("seed", "integer", "The random seed", required=True),
     column("data_fingerprint", "text", "A hash of the data that it read", required=True),
     column("package_versions", "text", "The versions of the libraries, as JSON", required=True),
     column("status", "text", "How far it got", required=True, levels=("unfinished", "finished")),
     column("simulated", "boolean", "True if any of its cohorts is simulated", required=True),
+    column("training_profile", "text", "Sizes and ranges of the training data, as JSON"),
     column("notes", "text", "What could not be scored or was left out, and why, as a JSON list"),
     column("started_at", "timestamp", "When it started, in UTC", required=True),
     column("finished_at", "timestamp", "When it finished, in UTC"),
@@ -78,7 +94,7 @@ table(
     "splits",
     "One row per person and fold in the training cohorts",
     "run fold cohort participant_id",
-    _run(),
+    run_name(),
     column("fold", "integer", "The fold, from 0"),
     *person(),
     column("role", "text", "What the person is used for", levels=("train", "validation", "test")),
@@ -117,9 +133,7 @@ table(
     measure("visit_date"),
     column("horizon_months", "number", "Months from the last input visit to the target", required=True),
     *_predicted(),
-    measure("diagnosis", prefix="true_"),
-    measure("mmse", prefix="true_"),
-    column("true_ventricles_icv", "number", "Ventricles over ICV, as measured", limits=(0, 1)),
+    *_found(),
 )
 
 table(
@@ -137,19 +151,19 @@ table(
     "comparisons",
     "One row per metric and unordered pair of models; the sign is a minus b",
     "run cohort analysis stratum metric model_a model_b",
-    _run(),
+    run_name(),
     cohort(),
     *_stratum(),
     column("model_a", "text", "The first model"),
     column("model_b", "text", "The second model"),
-    *_tested(),
+    *tested(),
 )
 
 table(
     "cohort_comparisons",
     "One row per cohort and characteristic of the people in a benchmark",
     "run cohort characteristic",
-    _run(),
+    run_name(),
     cohort(),
     column("characteristic", "text", "What is described"),
     column("position", "integer", "The row's place in the table", required=True),
@@ -158,4 +172,59 @@ table(
     column("reference_cohort", "text", "The cohort that it is tested against", required=True),
     column("test", "text", "permutation or chi-square; NULL if there is nothing to test"),
     *_significance(),
+)
+
+table(
+    "importances",
+    "One row per model, fold, measure and metric: how much worse the test people score when the measure is shuffled",
+    "run model fold measure metric",
+    *_fitted(),
+    column("measure", "text", "The measure whose features are shuffled together, between people"),
+    column("metric", "text", "mauc, mmse_mae or ventricles_mae"),
+    column("loss", "number", "The fall in mAUC, or the rise in error", required=True),
+)
+
+table(
+    "standing_forecasts",
+    "One row per model and cohort whose forecasts refresh keeps current",
+    "run model cohort",
+    *_forecaster(),
+    cohort(),
+    column("months", "integer", "How far ahead", required=True),
+)
+
+table(
+    "stale_forecasts",
+    "One row per person whose data has changed since their forecast; refresh empties it",
+    "run model cohort participant_id",
+    *_forecaster(),
+    *person(),
+)
+
+table(
+    "forecasts",
+    "One row per person and future month",
+    "run model cohort participant_id horizon_months",
+    *_forecaster(),
+    *person(),
+    column("origin_month", "number", "Month of the last visit used", required=True),
+    column("origin_date", "date", "Date of the last visit used"),
+    column("origin_day", "number", "That visit's clock_day", required=True),
+    column("horizon_months", "integer", "Months after that visit"),
+    *_predicted(),
+)
+
+table(
+    "monitoring",
+    "One row per model and visit that arrived after a forecast: what was forecast, and what was found",
+    "run model cohort participant_id clock_day",
+    *_forecaster(),
+    *person(),
+    column("clock_day", "number", "The visit's clock_day"),
+    column("month", "number", "The visit's month", required=True),
+    measure("visit_date"),
+    column("horizon_months", "integer", "How far ahead the forecast looked", required=True),
+    *_predicted(),
+    *_found(),
+    column("recorded_at", "timestamp", "When the visit arrived, in UTC", required=True),
 )

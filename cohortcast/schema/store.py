@@ -11,6 +11,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ from cohortcast.errors import UserError
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,19 @@ def locate(db: Database) -> Path:
 
 def beside(path: Path, suffix: str) -> Path:
     return path.with_name(f"{path.name}.{suffix}")
+
+
+def output_path(db: Database, file: str | os.PathLike[str]) -> Path:
+    """Where to write a file that the user named, which must not be the database."""
+    path = Path(file).expanduser().resolve()
+    if path == locate(db) or path.is_dir() or not path.parent.is_dir():
+        raise UserError(f"Cannot write to {path}. Give a file name, other than the database's, in an existing folder.")
+    return path
+
+
+def now() -> datetime:
+    """The time as it is stored: UTC, with no zone."""
+    return datetime.now(UTC).replace(tzinfo=None)
 
 
 def scratch() -> Connection:
@@ -84,8 +99,11 @@ def revision(con: Connection) -> str | None:
 
 
 @contextmanager
-def write(db: Database) -> Iterator[Connection]:
-    """One transaction on a migrated copy, published only if the block ends without an error."""
+def write(db: Database, *, rewrite: bool = False) -> Iterator[Connection]:
+    """One transaction on a migrated copy, published only if the block ends without an error.
+
+    Deleted rows stay in a DuckDB file until their space is reused; `rewrite` leaves them behind.
+    """
     from filelock import FileLock, Timeout
 
     path = locate(db)
@@ -106,6 +124,8 @@ def write(db: Database) -> Iterator[Connection]:
             before = _signature(path)
             with _transaction(draft, migrate=not current) as con:
                 yield con
+            if rewrite:
+                _rewrite(draft)
             if _signature(path) != before:
                 raise UserError(f"Another program changed {path} meanwhile. Close it and run this again.")
             _publish(draft, path)
@@ -113,7 +133,18 @@ def write(db: Database) -> Iterator[Connection]:
         raise UserError(f"Could not write {path}, which is unchanged: {error}") from None
 
 
-def insert(con: Connection, table: str, frame: pd.DataFrame) -> None:
+@contextmanager
+def attempt(con: Connection) -> Iterator[None]:
+    """A part of a write that can fail alone. The copy is private, so committing early shows nobody anything."""
+    con.execute("COMMIT; BEGIN")
+    try:
+        yield
+    except UserError:
+        con.execute("ROLLBACK; BEGIN")
+        raise
+
+
+def insert(con: Connection, table: str, frame: pd.DataFrame | pa.Table) -> None:
     """Add a frame's rows to a table by column name. NaN becomes NULL."""
     if len(frame):
         con.register("_rows", frame)
@@ -196,6 +227,16 @@ def _transaction(draft: Path, *, migrate: bool) -> Iterator[Connection]:
         con.execute("CHECKPOINT")
 
 
+def _rewrite(draft: Path) -> None:
+    fresh = beside(draft, "fresh")
+    with scratch() as con:
+        _attach(con, draft, "draft", "READ_ONLY, ")
+        _attach(con, fresh, "fresh")
+        shutil.copymode(draft, fresh)
+        con.execute("COPY FROM DATABASE draft TO fresh; CHECKPOINT fresh")
+    fresh.replace(draft)
+
+
 def _signature(path: Path) -> tuple[object, ...]:
     status = path.stat() if path.exists() else None
     return (status and (status.st_ino, status.st_mtime_ns, status.st_size), beside(path, "wal").exists())
@@ -212,6 +253,7 @@ def _publish(draft: Path, path: Path) -> None:
 
 
 def _discard(draft: Path) -> None:
-    draft.unlink(missing_ok=True)
-    beside(draft, "wal").unlink(missing_ok=True)
+    for file in (draft, beside(draft, "fresh")):
+        file.unlink(missing_ok=True)
+        beside(file, "wal").unlink(missing_ok=True)
     shutil.rmtree(beside(draft, "tmp"), ignore_errors=True)

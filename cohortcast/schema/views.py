@@ -6,17 +6,39 @@ from cohortcast.schema.store import literal
 from cohortcast.sql import render
 
 _COHORT = {"cohort": "The cohort's name"}
+_MODEL = {"run": "The run's name", "model": "The model's name", **_COHORT}
+_METRICS = {
+    "mauc": "Multiclass AUC of the diagnosis; higher is better",
+    "mmse_mae": "Mean absolute error of MMSE; lower is better",
+    "ventricles_mae": "Mean absolute error of ventricles over ICV; lower is better",
+}
 
 VIEWS: dict[str, tuple[str, dict[str, str]]] = {
-    "leaderboard": (
-        "One row per run, model and cohort: the overall scores, averaged over folds",
-        {
-            "run": "The run's name",
-            "model": "The model's name",
-            **_COHORT,
-            "mauc": "Multiclass AUC of the diagnosis; higher is better",
-            "mmse_mae": "Mean absolute error of MMSE; lower is better",
-            "ventricles_mae": "Mean absolute error of ventricles over ICV; lower is better",
+    "leaderboard": ("One row per run, model and cohort: the overall scores, averaged over folds", _MODEL | _METRICS),
+    "reference_scores": (
+        "One row per model and dataset: the scores that Zhang et al. released, from the real cohorts",
+        {"model": _MODEL["model"], "dataset": "adni, aibl, macc or oasis3", **_METRICS},
+    ),
+    "reference_comparison": (
+        "The leaderboard beside the published scores, for runs trained on real ADNI",
+        _MODEL | _METRICS | {f"reference_{name}": f"The published {name}" for name in _METRICS},
+    ),
+    "dementia_risk": (
+        "One row per person and model: the risk of dementia within 1, 3 and 5 years of the last visit",
+        _MODEL
+        | {"participant_id": "The person's id", "origin_date": "Date of the last visit used"}
+        | {f"risk_{n}y": f"The highest monthly probability of dementia up to month {12 * n}" for n in (1, 3, 5)},
+    ),
+    "live_error": (
+        "One row per model, cohort and year ahead: the error on the visits in monitoring",
+        _MODEL
+        | {
+            "horizon_year": "The year after the last visit used, from 1",
+            "visits": "The number of visits",
+            "mmse_mae": _METRICS["mmse_mae"],
+            "ventricles_mae": _METRICS["ventricles_mae"],
+            "diagnosis_accuracy": "Share of visits with the most probable diagnosis",
+            "mmse_coverage": "Share of MMSE scores inside the 90% interval",
         },
     ),
     "cohort_summary": (

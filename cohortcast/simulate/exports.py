@@ -26,7 +26,9 @@ def write_export(name: str, truth: pd.DataFrame, folder: Path) -> Sources:
 def _save(path: Path, columns: dict, rows: pd.Series | None = None, missing: str = "", separator: str = ",") -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     frame = pd.DataFrame(columns)
-    (frame if rows is None else frame[rows]).to_csv(path, sep=separator, index=False, na_rep=missing, float_format="%.10g")
+    (frame if rows is None else frame[rows]).to_csv(
+        path, sep=separator, index=False, na_rep=missing, float_format="%.10g"
+    )
 
 
 def _alleles(truth: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
@@ -44,8 +46,19 @@ def _adni(truth: pd.DataFrame, folder: Path) -> Sources:
     who = {"RID": rid, "PTID": "999_S_" + rid.str.zfill(4)}
     stage = truth["diagnosis"].replace({"DEM": "Dementia"})
     same = {"MMSE": "mmse", "CDRSB": "cdr_sb", "ADAS13": "adas13", "RAVLT_immediate": "ravlt_immediate", "FAQ": "faq"}
-    same |= {"LDELTOTAL": "logmem_delayed", "FDG": "fdg", "AV45": "av45", "APOE4": "apoe4", "PTEDUCAT": "education_years"}
-    same |= {"Hippocampus": "hippocampus", "Entorhinal": "entorhinal", "Fusiform": "fusiform", "MidTemp": "mid_temporal"}
+    same |= {
+        "LDELTOTAL": "logmem_delayed",
+        "FDG": "fdg",
+        "AV45": "av45",
+        "APOE4": "apoe4",
+        "PTEDUCAT": "education_years",
+    }
+    same |= {
+        "Hippocampus": "hippocampus",
+        "Entorhinal": "entorhinal",
+        "Fusiform": "fusiform",
+        "MidTemp": "mid_temporal",
+    }
     same |= {"Ventricles": "ventricles", "WholeBrain": "whole_brain", "ICV": "icv", "AGE": "entry_age"}
     merged = {
         **who,
@@ -72,7 +85,10 @@ def _adni(truth: pd.DataFrame, folder: Path) -> Sources:
         "NEUROBAT": ("logmem_immediate", early | {"LIMMTOTAL": truth["logmem_immediate"]}),
         "ADAS_ADNIGO23": ("adas13", raw | {"VISDATE": day, **items, "TOTAL13": truth["adas13"]}),
         "All_Subjects_DXSUM": ("diagnosis", raw | {"EXAMDATE": day, **cause}),
-        "UPENN_PLASMA_FUJIREBIO_QUANTERIX": ("plasma_ptau217", raw | {"EXAMDATE": day, "pT217_F": truth["plasma_ptau217"]}),
+        "UPENN_PLASMA_FUJIREBIO_QUANTERIX": (
+            "plasma_ptau217",
+            raw | {"EXAMDATE": day, "pT217_F": truth["plasma_ptau217"]},
+        ),
     }
     for table, (needed, columns) in tables.items():
         _save(folder / "Study_Data" / f"{table}_05Jan2026.csv", columns, truth[needed].notna(), "-4")
@@ -99,7 +115,11 @@ def _aibl(truth: pd.DataFrame, folder: Path) -> Sources:
 
 
 def _macc(truth: pd.DataFrame, folder: Path) -> Sources:
-    category = truth["aetiology"].map({"AD": "AD", "other": "VaD"}).fillna(truth["diagnosis"].map({"CN": "NCI", "MCI": "CIND"}))
+    category = (
+        truth["aetiology"]
+        .map({"AD": "AD", "other": "VaD"})
+        .fillna(truth["diagnosis"].map({"CN": "NCI", "MCI": "CIND"}))
+    )
     names = ["participant_id", "visit_date", "age", "sex", "education_years", "apoe4", "mmse", "cdr_global"]
     seen = truth[["diagnosis", "mmse", "cdr_global"]].notna().any(axis=1)
     _save(folder / "visits.csv", {name: truth[name] for name in names} | {"diagnosis": category}, seen)
@@ -119,7 +139,11 @@ def _oasis3(truth: pd.DataFrame, folder: Path) -> Sources:
         return {"OASISID": person, "OASIS_session_label": label(kind), "days_to_visit": truth["days"]}
 
     first, second = _alleles(truth)
-    people = {"AgeatEntry": truth["entry_age"], "GENDER": truth["sex"].map({"M": 1, "F": 2}), "APOE": 10 * first + second}
+    people = {
+        "AgeatEntry": truth["entry_age"],
+        "GENDER": truth["sex"].map({"M": 1, "F": 2}),
+        "APOE": 10 * first + second,
+    }
     save("demographics", {"OASISID": person, "EDUC": truth["education_years"], **people}, truth["visit"] == 0)
     text = truth["aetiology"].map({"AD": "AD Dementia", "other": "DLBD- primary"})
     text = text.fillna(truth["diagnosis"].map({"CN": "Cognitively normal", "MCI": "uncertain dementia"})).fillna(".")
@@ -159,7 +183,13 @@ def _stats_tables(truth: pd.DataFrame, folder: Path) -> tuple[str, Path]:
     day = truth["visit_date"] + pd.to_timedelta(_scan_delay(truth), "D")
     _save(folder / "scans.csv", {"scan": scan, "participant_id": truth["participant_id"], "visit_date": day}, taken)
     aseg, aparc = _labels(truth)
-    _save(folder / "aseg.txt", {"Measure:volume": scan, **aseg, "EstimatedTotalIntraCranialVol": truth["icv"]}, taken, "", "\t")
+    _save(
+        folder / "aseg.txt",
+        {"Measure:volume": scan, **aseg, "EstimatedTotalIntraCranialVol": truth["icv"]},
+        taken,
+        "",
+        "\t",
+    )
     for side in ("lh", "rh"):
         own = {name: values for name, values in aparc.items() if name.startswith(side)}
         _save(folder / f"{side}.aparc.txt", {f"{side}.aparc.volume": scan, **own}, taken, "", "\t")

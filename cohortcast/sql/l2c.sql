@@ -62,7 +62,7 @@ SELECT
     , low_{{ x }}, target.month - low_{{ x }}_at AS time_since_low_{{ x }}
     , high_{{ x }}, target.month - high_{{ x }}_at AS time_since_high_{{ x }}
     {%- endfor %}
-    {%- if not last_only %}
+    {%- if answers %}
     , target.diagnosis AS target_diagnosis
     , target.mmse AS target_mmse
     , target.ventricles_icv AS target_ventricles_icv

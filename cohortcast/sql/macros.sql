@@ -15,3 +15,8 @@
     LEFT JOIN (SELECT cohort, participant_id, min(day) AS first_day FROM {{ placed }} GROUP BY ALL)
         USING (cohort, participant_id)
 {%- endmacro %}
+
+{# A timepoint that models see. #}
+{% macro is_usable() -%}
+    diagnosis IS NOT NULL OR coalesce(mmse, cdr_global, icv, {{ L2C_REGIONS | join(', ') }}) IS NOT NULL
+{%- endmacro %}

@@ -13,7 +13,7 @@ WITH stamped AS (
         , month * {{ DAYS_PER_MONTH }}::DOUBLE AS month_day
         , age * 365.25::DOUBLE AS age_day
         , 0 {% for part, fields in PARTS.items() %}
-            + ({{ fields | join(' IS NOT NULL OR ') }} IS NOT NULL)::INTEGER * {{ 2 ** loop.index0 }}
+            + ({{ (fields + ['marker'] * loop.first) | join(' IS NOT NULL OR ') }} IS NOT NULL)::INTEGER * {{ 2 ** loop.index0 }}
         {%- endfor %} AS parts  -- one bit each; the lowest is the clinical part
     FROM {{ records }}
     WHERE visit_code IS NOT NULL OR visit_date IS NOT NULL OR month IS NOT NULL OR age IS NOT NULL

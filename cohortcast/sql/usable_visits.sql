@@ -1,5 +1,6 @@
 -- One row per usable visit: a timepoint with a diagnosis or one of the eight L2C measures.
 -- This is what models see. Each `_icv` column is that volume over the same scan's ICV.
+{% from 'macros.sql' import is_usable %}
 SELECT
     timepoints.*
     , CASE diagnosis {%- for name in DIAGNOSES %} WHEN '{{ name }}' THEN {{ loop.index0 }}{% endfor %} END::DOUBLE AS dx
@@ -11,4 +12,4 @@ SELECT
     , education_years
     , married::DOUBLE AS married
 FROM {{ timepoints }} AS timepoints JOIN participants USING (cohort, participant_id)
-WHERE diagnosis IS NOT NULL OR coalesce(mmse, cdr_global, icv, {{ L2C_REGIONS | join(', ') }}) IS NOT NULL
+WHERE {{ is_usable() }}

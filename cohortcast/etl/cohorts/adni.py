@@ -34,7 +34,11 @@ class Adni(MappingAdapter):
 
 def _drop_site_381(everything: list[Rows], export: Export) -> None:
     named = [rows.frame for rows in everything if "_ptid" in rows.frame]
-    ids = {i for f in named for i in f["participant_id"][f["_ptid"].astype("string").str.fullmatch(r"381_S_10\d{3}", na=False)]}
+    ids = {
+        i
+        for f in named
+        for i in f["participant_id"][f["_ptid"].astype("string").str.fullmatch(r"381_S_10\d{3}", na=False)]
+    }
     if ids:
         export.notes.append(f"Left out {len(ids):,} participant(s) 381_S_10###, whom ADNI withdrew.")
         for rows in everything:
@@ -62,7 +66,11 @@ def _align_codes(coded: list[Rows], export: Export) -> None:
         rows.frame = frame.assign(visit_code=aligned)
     if any(map(len, local)):
         for rows in coded:
-            known |= {key: code for key, code in zip(_phase_keys(rows.frame), rows.frame["visit_code"], strict=True) if isinstance(code, str)}
+            known |= {
+                key: code
+                for key, code in zip(_phase_keys(rows.frame), rows.frame["visit_code"], strict=True)
+                if isinstance(code, str)
+            }
     for rows, own in zip(coded, local, strict=True):
         if len(own):
             rows.frame.loc[own.index, "visit_code"] = [known.get(key, ":".join(key[1:])) for key in _phase_keys(own)]
@@ -113,7 +121,13 @@ def _divide_fdg(rows: Rows) -> None:
 def _version(file: str) -> tuple[float, str | None]:
     """A FreeSurfer table's rank and version, which older tables give only in their name."""
     name = file.lower().rpartition("/")[2]
-    for mark, rank, version in [("adni1_3t", 1, "5.1"), ("fsx7", 7, "7"), ("fsx6", 6, "6"), ("fsx51", 5, "5.1"), ("fsx", 4, "4.3")]:
+    for mark, rank, version in [
+        ("adni1_3t", 1, "5.1"),
+        ("fsx7", 7, "7"),
+        ("fsx6", 6, "6"),
+        ("fsx51", 5, "5.1"),
+        ("fsx", 4, "4.3"),
+    ]:
         if mark in name:
             return rank, f"FreeSurfer {version}"
     return 2, None
@@ -124,16 +138,22 @@ def _one_mri_per_visit(tables: Tables, export: Export) -> None:
 
     A run with regions comes first; then the newest FreeSurfer, the best rating, 1.5 T, and the latest run.
     """
-    holders = [(name, rows) for name, group in tables.items() for rows in group if "icv" in rows.frame and len(rows.frame)]
+    holders = [
+        (name, rows) for name, group in tables.items() for rows in group if "icv" in rows.frame and len(rows.frame)
+    ]
     holders = [(name, rows) for name, rows in holders if "visit_code" in rows.frame]
     if not tables["UCSFFSX"] and len(holders) < 2:
         return
     runs = []
     for at, (name, rows) in enumerate(holders):
         rank, software = _version(rows.frame["file"].iloc[0]) if name == "UCSFFSX" else (at / 100, None)
-        frame = rows.frame.reindex(columns=[*_VISIT, "visit_date", "_quality", "_tesla", "_run", "mri_software", "icv", *REGIONS])
+        frame = rows.frame.reindex(
+            columns=[*_VISIT, "visit_date", "_quality", "_tesla", "_run", "mri_software", "icv", *REGIONS]
+        )
         if software:
-            rows.frame["mri_software"] = frame["mri_software"].astype(object).where(frame["mri_software"].notna(), software)
+            rows.frame["mri_software"] = (
+                frame["mri_software"].astype(object).where(frame["mri_software"].notna(), software)
+            )
         ranks = {
             "visit": frame["visit_code"].where(frame["visit_code"].notna(), frame["visit_date"].astype(str)),
             "regions": frame[REGIONS].notna().any(axis=1),
@@ -144,7 +164,9 @@ def _one_mri_per_visit(tables: Tables, export: Export) -> None:
         }
         measured = ranks["regions"] | frame["icv"].notna()
         runs.append(pd.DataFrame({"table": at, "row": frame.index, "id": frame["participant_id"], **ranks})[measured])
-    ordered = pd.concat(runs).sort_values(["regions", "version", "quality", "weak_field", "run"], na_position="first", kind="stable")
+    ordered = pd.concat(runs).sort_values(
+        ["regions", "version", "quality", "weak_field", "run"], na_position="first", kind="stable"
+    )
     losers = ordered[ordered.duplicated(["id", "visit"], keep="last")]
     for at, (name, rows) in enumerate(holders):
         lost = rows.frame.index.isin(losers["row"][losers["table"] == at])

@@ -19,7 +19,9 @@ class Bids(MappingAdapter):
 
     def __init__(self, mapping: Mapping) -> None:
         super().__init__(mapping)
-        self._people = MappingAdapter(mapping.model_copy(update={"tables": {"participants": mapping.tables["participants"]}}))
+        self._people = MappingAdapter(
+            mapping.model_copy(update={"tables": {"participants": mapping.tables["participants"]}})
+        )
 
     def survey(self, export: Export) -> Survey:
         sessions, others = _split(export)
@@ -40,7 +42,10 @@ class Bids(MappingAdapter):
             if header is None:
                 raise UserError(f"{file.name} has no column 'session_id'.")
             wanted = {p for name in self._wanted for p in header.matches(name)}
-            body, person = read_body(header, sorted(wanted), export.encoding), PurePosixPath(file.name).name[: -len(_SESSIONS)]
+            body, person = (
+                read_body(header, sorted(wanted), export.encoding),
+                PurePosixPath(file.name).name[: -len(_SESSIONS)],
+            )
             columns = {simplify(header.names[p]): texts.to_pylist() for p, texts in body.columns.items()}
             issues += [Issue.overlong(file.name, line) for line in body.overlong]
             for at, line in enumerate(body.lines.tolist()):
@@ -64,5 +69,7 @@ def _split(export: Export) -> tuple[list[File], Export]:
     """The sessions files, and an export of the participants file at the top of the folder."""
     files = [file for file in export.files if "derivatives/" not in file.name]
     sessions = [file for file in files if file.name.lower().endswith(_SESSIONS)]
-    people = sorted((file for file in files if file.name.lower().endswith("participants.tsv")), key=lambda f: f.name.count("/"))
+    people = sorted(
+        (file for file in files if file.name.lower().endswith("participants.tsv")), key=lambda f: f.name.count("/")
+    )
     return sessions, replace(export, files=people[:1])

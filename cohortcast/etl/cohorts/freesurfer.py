@@ -18,7 +18,10 @@ from cohortcast.schema.catalogue import REGIONS, TIMES
 _STATS = ("aseg.stats", "lh.aparc.stats", "rh.aparc.stats")
 # The first header of a stats2table file says what it holds.
 _TABLE_KINDS = dict(zip(["measure_volume", "lh_aparc_volume", "rh_aparc_volume"], _STATS, strict=True))
-_ADDS = {"aseg": ["icv", "hippocampus", "ventricles", "whole_brain"], "aparc": ["entorhinal", "fusiform", "mid_temporal"]}
+_ADDS = {
+    "aseg": ["icv", "hippocampus", "ventricles", "whole_brain"],
+    "aparc": ["entorhinal", "fusiform", "mid_temporal"],
+}
 _NO_LIST = (
     "FreeSurfer's files do not say whose scan each is. Put a table with the columns scan (the subject folder's name), "
     "participant_id and visit_date (or month, days or age) in the folder, or name it with --scans."
@@ -86,7 +89,9 @@ class FreeSurfer(MappingAdapter):
             raise UserError(f"{frame['file'].iloc[0]} lists the scan {some(twice)} twice, with different details.")
         found = owners["_scan"].isin(list(scans))
         if not found.any():
-            raise UserError(f"No scan in {some(set(frame['file']))} is among FreeSurfer's, which are named {some(scans)}.")
+            raise UserError(
+                f"No scan in {some(set(frame['file']))} is among FreeSurfer's, which are named {some(scans)}."
+            )
         issues = listed.issues + [
             Issue(file, line, "scan", scan, "there is no FreeSurfer output for it", "unmatched_scan", "dropped")
             for file, line, scan in owners.loc[~found, ["file", "line", "_scan"]].to_numpy()
@@ -96,14 +101,18 @@ class FreeSurfer(MappingAdapter):
             export.notes.append(f"{len(unlisted):,} scan(s) are not in the list, so not read: {some(unlisted)}.")
         chosen, table = [scans[scan] for scan in owners["_scan"]], self.mapping.tables["volumes"]
         texts = [{label: cell.text for label, cell in cells.items()} | {"participant_id": "x"} for cells in chosen]
-        volumes = apply_gathered(table, texts, [(c.file, c.line) for c in (next(iter(s.values())) for s in chosen)], export)
+        volumes = apply_gathered(
+            table, texts, [(c.file, c.line) for c in (next(iter(s.values())) for s in chosen)], export
+        )
         who = owners[[name for name in ("participant_id", *TIMES) if name in owners]]
         records = []
         # A record per measure, so that each value leads to the line of its first part.
         for name in (name for name in ("icv", *REGIONS) if name in volumes.frame):
             labels = [simplify(label) for label in table.columns[name][0].inputs[0].split("|")]
             firsts = [next((cells[k] for k in labels if k in cells), None) for cells in chosen]
-            places = pd.DataFrame([(cell.file, cell.line) if cell else (None, 0) for cell in firsts], columns=["file", "line"])
+            places = pd.DataFrame(
+                [(cell.file, cell.line) if cell else (None, 0) for cell in firsts], columns=["file", "line"]
+            )
             values = volumes.frame[[column for column in (name, "mri_software") if column in volumes.frame]]
             records.append(pd.concat([who, places, values], axis=1).dropna(subset=name))
         if not records:

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from importlib.metadata import PackageNotFoundError, version
 from itertools import count
 from pathlib import Path
@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from cohortcast.errors import UserError, require_name
 from cohortcast.schema import store
+from cohortcast.withdrawals import without_withdrawn
 
 _PACKAGES = "cohortcast duckdb numpy pandas scipy scikit-learn torch xgboost xgboost-cpu optuna leaspy prefect"
 _RECORD = "run.json"
@@ -29,6 +30,7 @@ class Run:
     fingerprint: str
     folder: Path
     started_at: str
+    training_profile: dict | None = None
 
     def publish(
         self, db: store.Database, tables: Iterable[tuple[str, pd.DataFrame]], notes: list[str], cohorts: list[str]
@@ -44,17 +46,14 @@ class Run:
                 "package_versions": json.dumps(package_versions()),
                 "status": "finished",
                 "simulated": store.column(con, simulated, cohorts)[0],
+                "training_profile": json.dumps(self.training_profile) if self.training_profile else None,
                 "notes": json.dumps(notes),
                 "started_at": datetime.fromisoformat(self.started_at),
-                "finished_at": now(),
+                "finished_at": store.now(),
             }
             for table, rows in [("runs", pd.DataFrame([record])), *tables]:
-                store.insert(con, table, rows.assign(run=self.name))
+                store.insert(con, table, without_withdrawn(con, rows).assign(run=self.name))
         _remove(self.folder)
-
-
-def now() -> datetime:
-    return datetime.now(UTC).replace(tzinfo=None)
 
 
 def package_versions() -> dict[str, str]:
@@ -97,7 +96,9 @@ def begin(
 ) -> Iterator[Run]:
     """Start a run, or take up an interrupted one. With no name it gets the first free `stem`-N."""
     for candidate in [name] if name else (f"{stem or kind}-{n}" for n in count(1)):
-        run = Run(candidate, kind, json.loads(json.dumps(settings)), data, folder_of(db, candidate), now().isoformat())
+        run = Run(
+            candidate, kind, json.loads(json.dumps(settings)), data, folder_of(db, candidate), store.now().isoformat()
+        )
         try:
             lock = _claim(db, run)
             break

@@ -1,0 +1,13 @@
+"""Writing a trained model to a file that someone without the training data can use."""
+
+import os
+
+from cohortcast.forecasting import StoredModel
+from cohortcast.schema import store
+from cohortcast.sharing import write_model
+
+
+def export(run: str, model: str | None, file: str | os.PathLike[str], *, db: store.Database = None) -> dict:
+    """Write a run's fold models of one model (None: the best in validation), and return the model card."""
+    with store.read_current(db) as con:
+        return write_model(con, StoredModel.read(con, run, model), store.output_path(db, file))

@@ -1,0 +1,95 @@
+"""Monthly forecasts for a cohort."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cohortcast.errors import UserError, require_between
+from cohortcast.features import months_ahead, require_cohorts
+from cohortcast.flows.engine import step, verb
+from cohortcast.forecasting import StoredModel, renew
+from cohortcast.models.ensemble import departures
+from cohortcast.models.protocol import Forecaster
+from cohortcast.printing import SIMULATED
+from cohortcast.schema import store
+from cohortcast.sharing import keep_model, read_model
+
+MAX_MONTHS = 360
+
+
+@dataclass
+class Forecasted:
+    """What was stored in `forecasts`. `unmeasured` people had nothing to forecast from."""
+
+    run: str
+    model: str
+    cohort: str
+    people: int
+    unmeasured: int
+    months: int
+    notes: list[str]
+
+    def __str__(self) -> str:
+        lines = [
+            f"Forecast {self.months} months for {self.people:,} people of {self.cohort} with {self.model} (run '{self.run}')."
+        ]
+        if self.unmeasured:
+            lines.append(f"{self.unmeasured:,} people have nothing measured, and get no forecast.")
+        return "\n".join(lines + self.notes)
+
+
+@verb
+def forecast(
+    cohort: str,
+    run: str | None = None,
+    model: str | type[Forecaster] | None = None,
+    *,
+    from_: str | os.PathLike[str] | None = None,
+    months: int = 120,
+    db: store.Database = None,
+) -> Forecasted:
+    """Store monthly forecasts from each person's whole history. `refresh` keeps them current.
+
+    Parameters
+    ----------
+    cohort
+        Whom to forecast. One visit is enough.
+    run, model
+        A benchmark, whose fold models are averaged. By default, its model with the best validation score.
+    from_
+        An exported model file, in place of `run`.
+    months
+        How far ahead of each person's last visit.
+    db
+        The database; by default `COHORTCAST_DB`, or `cohortcast.duckdb`.
+    """
+    if (run is None) == (from_ is None):
+        raise UserError("Pass either --run, with a benchmark's name, or --from, with an exported model.")
+    require_between("--months", months, 1, MAX_MONTHS)
+    with store.read_current(db) as con:
+        require_cohorts(con, [cohort])
+        stored = read_model(Path(from_).expanduser()) if from_ else StoredModel.read(con, str(run), model)
+    if from_ and model not in (None, stored.name):
+        raise UserError(f"{from_} holds {stored.name}, not {model}. Leave out --model.")
+    return step("forecast", _store_forecasts, db, stored, cohort, months)
+
+
+def _store_forecasts(db: store.Database, model: StoredModel, cohort: str, months: int) -> Forecasted:
+    with store.write(db) as con:
+        if model.record["kind"] == "import":
+            keep_model(con, model)
+        elif not store.column(con, "SELECT 1 FROM runs WHERE run = ?", model.run):
+            raise UserError(f"The run '{model.run}' has just been deleted.")
+        visits = renew(con, model, cohort, months, everyone=True)
+        everyone, simulated = con.execute(
+            "SELECT participants, simulated FROM cohort_summary WHERE cohort = ?", [cohort]
+        ).fetchall()[0]
+    people = visits["person"].nunique()
+    notes = [f"These forecasts rest on {SIMULATED}."] if simulated or model.record["simulated"] else []
+    if people:
+        remarks = model.members[0].remarks(model.panel(visits, months_ahead(visits, np.ones(1))))
+        notes += [f"{count:,} people {what}." for what, count in remarks.items() if count]
+        notes += departures(model.profile, visits, months)
+    return Forecasted(model.run, model.name, cohort, people, everyone - people, months, notes)

@@ -1,0 +1,94 @@
+"""Writing forecasts as a TADPOLE submission, and scoring them as the challenge does."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cohortcast.errors import UserError, require_between
+from cohortcast.etl.adapter import MappingAdapter
+from cohortcast.etl.export import Export, list_files
+from cohortcast.etl.mapping import Mapping
+from cohortcast.evaluation.tadpole import score_submission, submission, with_intervals
+from cohortcast.features import months_ahead, read_visits
+from cohortcast.forecasting import StoredModel
+from cohortcast.printing import replacing, write_csv
+from cohortcast.schema import store
+from cohortcast.schema.catalogue import DAYS_PER_MONTH
+
+_TRUTH = {
+    "participant_id": "RID",
+    "visit_date": "CognitiveAssessmentDate",
+    "diagnosis": "Diagnosis",
+    "mmse": "MMSE",
+    "_scan_date": {"from": "ScanDate", "kind": "date"},
+    "_ventricles_icv": {"from": "Ventricles", "kind": "number"},
+}
+_ERRORS = """
+    SELECT median(horizon_months) AS horizon_months, median(abs(mmse - true_mmse)) AS mmse
+        , median(abs(ventricles_icv - true_ventricles_icv)) AS ventricles_icv
+    FROM predictions SEMI JOIN splits USING (run, cohort)
+    WHERE run = ? AND model = ? GROUP BY least(ceil(horizon_months / 12), 6) ORDER BY 1"""
+
+
+def tadpole(
+    cohort: str,
+    run: str,
+    output: str | os.PathLike[str],
+    *,
+    model: str | None = None,
+    start: str | None = None,
+    months: int = 60,
+    truth: str | os.PathLike[str] | None = None,
+    db: store.Database = None,
+) -> dict[str, float]:
+    """Write a submission for the months from `start` (YYYY-MM; by default after the cohort's last visit).
+
+    Only visits before `start` are used. With a `truth` file in the layout of TADPOLE's D4, returns its
+    mAUC and BCA, and MAE, WES and CPA for MMSE and ventricles.
+    """
+    require_between("--months", months, 60, 360)
+    path, answers = store.output_path(db, output), _read_truth(Path(truth)) if truth else None
+    with store.read_current(db) as con:
+        stored = StoredModel.read(con, run, model)
+        visits = read_visits(con, [cohort], markers=stored.settings["markers"]).dropna(subset="visit_date")
+        errors = con.execute(_ERRORS, [run, stored.name]).df()
+        last_trained = "SELECT max(visit_date) FROM timepoints SEMI JOIN (FROM splits WHERE run = ?) USING (cohort, participant_id) WHERE cohort = ?"
+        trained_until = store.column(con, last_trained, run, cohort)[0]
+    if visits.empty:
+        raise UserError(f"A submission is by calendar month, and the cohort '{cohort}' has no dated visits.")
+    try:
+        first = pd.Period(start, "M") if start else visits["visit_date"].max().to_period("M") + 1
+    except ValueError:
+        raise UserError(f"--start must be a month such as 2018-01, not '{start}'.") from None
+    dates = pd.date_range(first.to_timestamp(), periods=months, freq="MS")
+    if trained_until and pd.Timestamp(trained_until) >= dates[0]:
+        raise UserError(
+            f"The run '{run}' trained on people of '{cohort}', whose visits go on to {trained_until}. "
+            "Choose a later --start, or train on a cohort that ends before it."
+        )
+    visits = visits[visits["visit_date"] < dates[0]]
+    if visits.empty:
+        raise UserError(f"The cohort '{cohort}' has no visit before {first}. Choose a later --start.")
+    last = visits.drop_duplicates("person", keep="last")
+    horizons = (dates.to_numpy() - last[["visit_date"]].to_numpy()) / np.timedelta64(1, "D") / DAYS_PER_MONTH
+    forecast = with_intervals(stored.forecast(visits, months_ahead(visits, horizons)), horizons.ravel(), errors)
+    table = submission(last["participant_id"].to_numpy(), dates, forecast)
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
+        write_csv(stream, list(table.columns), table.itertuples(index=False))
+    return {} if answers is None else score_submission(table, answers)
+
+
+def _read_truth(path: Path) -> pd.DataFrame:
+    table = {"columns": _TRUTH, "needs": "CognitiveAssessmentDate", "lenient": True, "missing": -4}
+    mapping = Mapping.model_validate(
+        {"tables": {"truth": table}, "advice": "--truth takes the layout of TADPOLE_D4_corr.csv."}
+    )
+    (rows,) = MappingAdapter(mapping).read(Export(path, list_files(path)))
+    frame = rows.frame.rename(columns=lambda name: name.lstrip("_"))
+    if rows.issues:
+        raise UserError(f"{path.name}, line {rows.issues[0].line}: {rows.issues[0].problem}.")
+    if "ventricles_icv" in frame and (frame["ventricles_icv"] > 1).any():
+        raise UserError(f"In {path.name}, Ventricles must already be divided by ICV.")
+    return frame

@@ -1,0 +1,20 @@
+-- A cohort counts as one of the paper's if it is real and was read by that adapter, or is named after it.
+WITH datasets AS (
+    SELECT cohort, min(dataset) AS dataset
+    FROM cohorts JOIN sources USING (cohort)
+    JOIN reference_scores ON dataset IN (adapter, lower(cohort))
+    WHERE NOT simulated
+    GROUP BY cohort
+)
+
+SELECT
+    run, model, cohort
+    {%- for metric in ['mauc', 'mmse_mae', 'ventricles_mae'] %}
+    , leaderboard.{{ metric }}, reference_scores.{{ metric }} AS reference_{{ metric }}
+    {%- endfor %}
+FROM leaderboard JOIN datasets USING (cohort) JOIN reference_scores USING (model, dataset)
+-- The published scores are those of models trained on ADNI alone.
+WHERE run IN (
+    SELECT run FROM splits LEFT JOIN datasets USING (cohort) GROUP BY run HAVING bool_and(dataset IS NOT DISTINCT FROM 'adni')
+)
+ORDER BY run, cohort, model
