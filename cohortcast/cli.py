@@ -117,7 +117,7 @@ def benchmark(**arguments: Any) -> None:
     The models are carry-forward, l2c-xgbnw, l2c-xgbw, l2c-fnn, minimal-rnn, ad-map, l2c-delta and any
     installed plug-in. An interrupted run resumes when the same command is given again.
     """
-    show(cohortcast.benchmark(**arguments))
+    show(cohortcast.benchmark(**arguments), "cohortcast report -o report.html, or cohortcast forecast")
 
 
 @command
@@ -156,6 +156,38 @@ def tadpole(**arguments: Any) -> None:
     """Write forecasts in TADPOLE's submission layout, and give its BCA, WES and CPA."""
     scores = cohortcast.tadpole(**arguments)
     show(printing.as_text(["metric", "value"], scores.items()) if scores else f"Wrote {arguments['output']}.")
+
+
+@command
+@option("--cohort", required=True, metavar="NAME", help="The cohort to cross-validate on.")
+@option("--horizon", default="36", show_default=True, metavar="MONTHS", help="One, or several as in 12,24,36.")
+@option("--features", metavar="SET,SET", help="Feature sets to compare.  [default: base,base+ravlt]")
+@option("--splits", default=250, show_default=True, help="Stratified 80/20 splits.")
+@option("--test", default="", metavar="X,Y", help="Cohorts that every split's classifiers are applied to.")
+@option("--images", metavar="DIR", help="A Clinica CAPS folder, or a table of NIfTI paths.")
+@option("--image-filter", default="", metavar="WORDS", help="What a CAPS path must hold, such as group-mine,!fwhm.")
+@option("--smooth", default=0.0, metavar="MM", help="Smooth the maps by this FWHM; the paper used 4.")
+@option("--paper-tables", is_flag=True, help="Run the paper's Tables 2 to 8, beside its figures.")
+@new_run
+@seed
+@workers
+def conversion(**arguments: Any) -> None:
+    """Study who with MCI reaches AD dementia.
+
+    A feature set joins these with +: base, ravlt, logmem, adas, apoe, amyloid, volumes, t1-score,
+    fdg-score, scores, or any numeric column of timepoints, as in base+ravlt+plasma_ptau217.
+    """
+    show(cohortcast.conversion(**arguments), "cohortcast report -o report.html")
+
+
+@command
+@option("--run", metavar="NAME[,NAME]", help="[default: the latest benchmark and the latest conversion study]")
+@option("-o", "--output", required=True, metavar="FILE.html")
+@option("--participants", default="", metavar="ID,ID", help="Also plot these people, as ID or COHORT:ID.")
+@option("--files", metavar="DIR", help="Also save each figure as SVG and PDF, and each table as CSV.")
+def report(**arguments: Any) -> None:
+    """Write one self-contained page. With no run in the database it is a data-quality report."""
+    show(f"Wrote {cohortcast.report(**arguments)}")
 
 
 @command

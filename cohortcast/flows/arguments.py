@@ -3,12 +3,27 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
-from cohortcast.errors import UserError, require_known
+from cohortcast.errors import UserError, require_between, require_known
 
 T = TypeVar("T")
+_LIMITS = {
+    "folds": (3, 100),
+    "trials": (0, 10_000),
+    "splits": (1, 10_000),
+    "seed": (0, 2_000_000_000),
+    "in_flight": (1, 64),
+    "workers": (1, 1024),
+    "smooth": (0, 50),
+}
 
 
-def as_list(given: str | Iterable[T] | None) -> list:
+def check_numbers(**numbers: float | None) -> None:
+    for name, value in numbers.items():
+        if value is not None:
+            require_between(f"--{name.replace('_', '-')}", value, *_LIMITS[name])
+
+
+def as_list(given: str | int | Iterable[T] | None) -> list:
     """`"a,b"` or `["a", "b"]` as a list without repeats."""
     if isinstance(given, str):
         return list(dict.fromkeys(name.strip() for name in given.split(",") if name.strip()))

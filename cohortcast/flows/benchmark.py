@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from cohortcast.errors import UserError, require_between, require_known
+from cohortcast.errors import UserError, require_known
 from cohortcast.evaluation.design import Design
 from cohortcast.evaluation.results import tabulate
 from cohortcast.features import read_pairs, read_visits, require_markers
 from cohortcast.flows import run_record
-from cohortcast.flows.arguments import as_list, choose_device
+from cohortcast.flows.arguments import as_list, check_numbers, choose_device
 from cohortcast.flows.engine import step, verb
 from cohortcast.flows.training import train_all
 from cohortcast.models.ensemble import training_profile
@@ -83,8 +83,10 @@ def benchmark(
         The database; by default `COHORTCAST_DB`, or `cohortcast.duckdb`.
     """
     train, test, markers = as_list(train), as_list(test), as_list(markers)
-    folds = FOLDS[require_known("budget", budget, FOLDS)] if folds is None else folds
-    _check(train, test, budget, folds=folds, trials=trials, seed=seed, in_flight=in_flight, workers=workers)
+    require_known("budget", budget, FOLDS)
+    folds = FOLDS[budget] if folds is None else folds
+    check_numbers(folds=folds, trials=trials, seed=seed, in_flight=in_flight, workers=workers)
+    _check_cohorts(train, test)
     run_record.require_free(db, run)
     chosen, notes = _choose_models(models)
     design = step("design", _design, db, train, test, folds, seed, markers)
@@ -100,26 +102,14 @@ def benchmark(
         step("publish", record.publish, db, tables, notes + gaps, train + test)
     with store.read(db) as con:
         board = con.execute("FROM leaderboard WHERE run = ?", [record.name]).df()
-        simulated = store.column(con, "SELECT simulated FROM runs WHERE run = ?", record.name)[0]
-    return Benchmarked(record.name, board, simulated, notes + gaps)
+    return Benchmarked(record.name, board, record.simulated, notes + gaps)
 
 
-def _check(train: list[str], test: list[str], budget: str, **numbers: int | None) -> None:
-    require_known("budget", budget, FOLDS)
+def _check_cohorts(train: list[str], test: list[str]) -> None:
     if not train:
         raise UserError("Name at least one cohort with --train.")
     if both := set(train) & set(test):
         raise UserError(f"'{min(both)}' is in --train and in --test. A training cohort is already cross-validated.")
-    limits = {
-        "folds": (3, 100),
-        "trials": (0, 10_000),
-        "seed": (0, 2**31 - 1),
-        "in_flight": (1, 64),
-        "workers": (1, 1024),
-    }
-    for name, value in numbers.items():
-        if value is not None:
-            require_between(f"--{name.replace('_', '-')}", value, *limits[name])
 
 
 def _choose_models(

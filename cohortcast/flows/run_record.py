@@ -30,6 +30,7 @@ class Run:
     fingerprint: str
     folder: Path
     started_at: str
+    simulated: bool = False
     training_profile: dict | None = None
 
     def publish(
@@ -38,6 +39,7 @@ class Run:
         """Store the run and all its rows in one write."""
         with store.write(db) as con:
             simulated = "SELECT bool_or(simulated) FROM cohorts WHERE list_contains(?, cohort)"
+            self.simulated = store.column(con, simulated, cohorts)[0]
             record = {
                 "kind": self.kind,
                 "settings": json.dumps(self.settings),
@@ -45,7 +47,7 @@ class Run:
                 "data_fingerprint": self.fingerprint,
                 "package_versions": json.dumps(package_versions()),
                 "status": "finished",
-                "simulated": store.column(con, simulated, cohorts)[0],
+                "simulated": self.simulated,
                 "training_profile": json.dumps(self.training_profile) if self.training_profile else None,
                 "notes": json.dumps(notes),
                 "started_at": datetime.fromisoformat(self.started_at),

@@ -10,13 +10,11 @@ from tqdm import tqdm
 
 from cohortcast.evaluation.design import Work
 from cohortcast.evaluation.folds import FoldResult, FoldTask, done_file, run_folds
-from cohortcast.flows.workers import cores, run_tasks
+from cohortcast.flows.workers import cores, run_tasks, worth_starting
 from cohortcast.models.protocol import Forecaster
 from cohortcast.models.search import Plan, Tuned
 
 log = logging.getLogger(__name__)
-# Below this much work, starting worker processes would cost more than they save.
-_POOL_SECONDS = 8
 
 
 def train_all(
@@ -25,9 +23,7 @@ def train_all(
     """Every model's results, in order of fold."""
     tasks = _tasks(work, models, plan, folder)
     progress = _Progress(work, tasks)
-    if workers is None:
-        workers = cores() if progress.seconds > _POOL_SECONDS and plan.device == "cpu" else 1
-    workers = min(workers, len(tasks))
+    workers = worth_starting(workers if plan.device == "cpu" else 1, progress.seconds, len(tasks))
     # The longest go first, so that no core is left with one at the end.
     tasks.sort(key=progress.estimate, reverse=True)
     progress.start(workers)

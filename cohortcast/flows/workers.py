@@ -1,15 +1,18 @@
 """Running independent tasks on this machine's cores. The data that they share goes to each worker once."""
 
+import logging
 import os
 import signal
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
+from contextlib import closing
 from typing import Any, TypeVar
 
 from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from tqdm import tqdm
 
 from cohortcast.errors import UserError
 
@@ -17,12 +20,33 @@ Shared = TypeVar("Shared")
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_POOL_SECONDS = 8
 _shared: list[Any] = []
 
 
 def cores() -> int:
     """The physical cores that this process may use, within any container or scheduler limit."""
     return cpu_count(only_physical_cores=True)
+
+
+def worth_starting(workers: int | None, seconds: float, tasks: int) -> int:
+    """The number of workers: as asked, else one per core if the estimated work repays starting them."""
+    return min(tasks, workers or (cores() if seconds > _POOL_SECONDS else 1))
+
+
+def map_tasks(
+    title: str,
+    work: Callable[[Shared, Task], Result],
+    shared: Shared,
+    tasks: Sequence[Task],
+    workers: int | None,
+    seconds: float,
+) -> list[Result]:
+    """All results, in any order, with a progress bar."""
+    results = run_tasks(work, shared, tasks, worth_starting(workers, seconds, len(tasks)))
+    shown = logging.getLogger(__name__).isEnabledFor(logging.INFO)
+    with closing(results):
+        return list(tqdm(results, title, len(tasks), leave=False, delay=2, mininterval=1, disable=not shown))
 
 
 def run_tasks(

@@ -46,8 +46,12 @@ def _volume(name: str, description: str, least: int, most: int) -> Measure:
     return Measure(name, description, "mri", "mm3", (least, most))
 
 
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(text.split(", "))
+
+
 def _category(name: str, description: str, part: str, **spellings: str) -> Measure:
-    words: dict[object, tuple[str, ...]] = {k: (k.lower(), *v.split(", ")) for k, v in spellings.items()}
+    words: dict[object, tuple[str, ...]] = {k: (k.lower(), *_words(v)) for k, v in spellings.items()}
     return Measure(name, description, part, levels=tuple(spellings), kind="text", spellings=words)
 
 
@@ -66,10 +70,8 @@ _ALL = [
         "person",
         kind="boolean",
         spellings={
-            True: ("true", "t", "yes", "y", "1", "married", "cohabiting", "domestic partnership"),
-            False: tuple(
-                ["false", "f", "no", "n", "0", "widowed", "divorced", "separated", "single", "never married", "unmarried"]
-            ),
+            True: _words("true, t, yes, y, 1, married, cohabiting, domestic partnership"),
+            False: _words("false, f, no, n, 0, widowed, divorced, separated, single, never married, unmarried"),
         },
     ),
     Measure("apoe4", "Number of APOE e4 alleles", "person", levels=(0, 1, 2), kind="integer"),

@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from cohortcast.schema.published import PUBLISHED
 from cohortcast.schema.store import literal
 from cohortcast.sql import render
 
@@ -12,6 +13,15 @@ _METRICS = {
     "mmse_mae": "Mean absolute error of MMSE; lower is better",
     "ventricles_mae": "Mean absolute error of ventricles over ICV; lower is better",
 }
+_EXPERIMENT = {
+    "population": "The experiments that share people and splits",
+    "horizon_months": "The horizon",
+    "model": "The classifier",
+    "features": "The feature set",
+    "published_balanced_accuracy": "The paper's balanced accuracy, on ADNI",
+    "published_auc": "The paper's AUC, on ADNI",
+}
+_RATES = ["balanced_accuracy", "auc", "accuracy", "sensitivity", "specificity"]
 
 VIEWS: dict[str, tuple[str, dict[str, str]]] = {
     "leaderboard": ("One row per run, model and cohort: the overall scores, averaged over folds", _MODEL | _METRICS),
@@ -40,6 +50,23 @@ VIEWS: dict[str, tuple[str, dict[str, str]]] = {
             "diagnosis_accuracy": "Share of visits with the most probable diagnosis",
             "mmse_coverage": "Share of MMSE scores inside the 90% interval",
         },
+    ),
+    "baselines": (
+        "One row per person with a diagnosis: the first visit that has one",
+        {
+            **_COHORT,
+            "participant_id": "The person's id",
+            "month": "The visit's month",
+            "diagnosis": "Its diagnosis",
+            "amyloid": "True if AV45 is above 1.10 or, with no AV45, PiB is above 1.47",
+            "amyloid_group": "CN-negative or AD-positive; otherwise NULL",
+        },
+    ),
+    "conversion_reference": ("One row per experiment of Samper-González et al., Tables 2 to 8", _EXPERIMENT),
+    "conversion_summary": (
+        "One row per run, cohort and experiment: the means over splits, beside the paper's under --paper-tables",
+        {"run": "The run's name", **_COHORT, **_EXPERIMENT}
+        | {name: f"Mean {name.replace('_', ' ')}" for name in _RATES},
     ),
     "cohort_summary": (
         "One row per cohort: sizes, follow-up and missingness",
@@ -82,7 +109,7 @@ def create_views(connection: sa.Connection) -> None:
     con.execute("COMMENT ON TABLE alembic_version IS 'The format of this database'")
     con.execute("COMMENT ON COLUMN alembic_version.version_num IS 'The last migration that was applied'")
     for name, (comment, columns) in VIEWS.items():
-        con.execute(f"CREATE OR REPLACE VIEW {name} AS {render(f'views/{name}')}")
+        con.execute(f"CREATE OR REPLACE VIEW {name} AS {render(f'views/{name}', published=PUBLISHED)}")
         con.execute(f"COMMENT ON VIEW {name} IS {literal(comment)}")
         for column, text in columns.items():
             con.execute(f'COMMENT ON COLUMN {name}."{column}" IS {literal(text)}')

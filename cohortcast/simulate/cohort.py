@@ -16,7 +16,7 @@ _SHORTEST_GAP_DAYS = 186
 
 
 def simulate_cohort(name: str, *, scale: float = 1, seed: int = 0, process: str = "gradual") -> pd.DataFrame:
-    """A cohort in the layout of the `table` adapter, with its hidden `severity` as an extra column.
+    """A cohort in the layout of the `table` adapter, with its hidden `severity` and `pace` as extra columns.
 
     `process` is "gradual" (accelerating decline) or "stepwise" (plateaus, sudden drops, practice
     effects, heavy-tailed noise and scanner changes).

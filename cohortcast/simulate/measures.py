@@ -63,6 +63,7 @@ def observe(profile: Profile, visits: pd.DataFrame, random: np.random.Generator,
             **_volumes(profile, visits, draw, stepwise),
             **_markers(profile, visits, draw),
             "severity": visits["severity"],
+            "pace": visits["rate"],
         }
     )
     _lose_values(profile, frame, (visits["visit"] > 0).to_numpy(), draw)

@@ -1,0 +1,1 @@
+coalesce(av45 > 1.10, pib > 1.47)
