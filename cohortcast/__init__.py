@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from cohortcast.flows.manage import runs as runs
     from cohortcast.flows.manage import sources as sources
     from cohortcast.flows.manage import withdraw as withdraw
+    from cohortcast.flows.recalibrate import recalibrate as recalibrate
     from cohortcast.flows.refresh import refresh as refresh
     from cohortcast.flows.report import report as report
     from cohortcast.flows.schedule import schedule as schedule
@@ -31,6 +32,7 @@ _VERBS = (
     "forecast",
     "ingest",
     "inspect",
+    "recalibrate",
     "refresh",
     "report",
     "schedule",

@@ -109,6 +109,10 @@ def ingest(**arguments: Any) -> None:
 @seed
 @device
 @option("--markers", default="", metavar="A,B", help="More measures for the L2C features, such as adas13,fdg.")
+@option("--importance", is_flag=True, help="Also measure each measure's permutation importance.")
+@option("--leave-one-out", is_flag=True, help="One run per training cohort, tested on it and trained on the rest.")
+@option("--precision", type=click.Choice(["auto", "float32"]), default="auto", help="auto: bfloat16 where native.")
+@option("--cluster", metavar="ADDRESS", help="A Dask scheduler to run the folds on.")
 @option("--in-flight", default=1, show_default=True, help="Trials of one fold that a network trains at once.")
 @workers
 def benchmark(**arguments: Any) -> None:
@@ -188,6 +192,17 @@ def conversion(**arguments: Any) -> None:
 def report(**arguments: Any) -> None:
     """Write one self-contained page. With no run in the database it is a data-quality report."""
     show(f"Wrote {cohortcast.report(**arguments)}")
+
+
+@command
+@option("--cohort", required=True, metavar="NAME", help="The cohort to adapt the model to.")
+@option("--from", "from_", required=True, metavar="FILE", help="An exported model.")
+@option("-o", "--output", required=True, metavar="FILE", help="The adapted model.")
+@option("--share", default=0.5, show_default=True, help="The share of people to fit on; the rest are scored.")
+@seed
+def recalibrate(**arguments: Any) -> None:
+    """Adapt an exported model to a cohort, and show its scores there before and after."""
+    show(cohortcast.recalibrate(**arguments), "cohortcast forecast --from FILE --cohort NAME")
 
 
 @command

@@ -60,7 +60,8 @@ def read_visits(
         raise UserError(f"A marker's name is lower-case letters, digits and _, unlike {some(markers)}.")
     timepoints = render("with_markers", among=among, markers=markers)
     query = f"""
-        SELECT dense_rank() OVER (ORDER BY cohort, participant_id) - 1 AS person, *
+        SELECT dense_rank() OVER (ORDER BY cohort, participant_id) - 1 AS person
+            , dense_rank() OVER (ORDER BY cohort) - 1 AS cohort_number, *
         FROM (
             FROM ({render("usable_visits", timepoints=f"({timepoints})")})
             QUALIFY count(*) OVER (PARTITION BY cohort, participant_id) >= $at_least

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from cohortcast.errors import UserError, require_known
 from cohortcast.features import months_ahead, panel_for, read_visits
+from cohortcast.models import calibration
 from cohortcast.models.ensemble import average_forecast
 from cohortcast.models.panel import Panel
 from cohortcast.models.protocol import Forecaster
@@ -76,7 +77,9 @@ class StoredModel:
         return panel_for(visits, targets, self.settings["markers"])
 
     def forecast(self, visits: pd.DataFrame, targets: pd.DataFrame) -> pd.DataFrame:
-        return average_forecast(self.name, self.members, self.panel(visits, targets))
+        panel, recalibration = self.panel(visits, targets), self.settings.get("recalibration")
+        forecast = average_forecast(self.name, self.members, panel)
+        return calibration.apply(recalibration["numbers"], forecast, panel.pairs) if recalibration else forecast
 
 
 def renew(con: Connection, model: StoredModel, cohort: str, months: int, *, everyone: bool) -> pd.DataFrame:

@@ -46,6 +46,22 @@ def bca(classes: np.ndarray, probabilities: np.ndarray) -> float:
     return float(bca_credits(classes[known], probabilities[known]).sum() + absent * 0.5 / 6)
 
 
+def brier(classes: np.ndarray, probabilities: np.ndarray) -> float:
+    """The mean squared distance from the probabilities to the truth, from 0 to 2."""
+    return float(((probabilities - (classes[:, None] == np.arange(3))) ** 2).sum(axis=1).mean())
+
+
+def calibration_error(classes: np.ndarray, probabilities: np.ndarray) -> float:
+    """How far the confidence in the likeliest class is from its hit rate, averaged over ten equal bins."""
+    if np.isnan(probabilities).any():
+        return np.nan
+    confidence = probabilities.max(axis=1)
+    gaps = np.bincount(
+        np.minimum(confidence * 10, 9).astype(int), confidence - (probabilities.argmax(axis=1) == classes)
+    )
+    return float(np.abs(gaps).sum() / len(classes))
+
+
 def person_means(person: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The mean of each person's known values, for the people who have any, in order of person."""
     known = ~np.isnan(values)

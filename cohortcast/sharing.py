@@ -19,7 +19,6 @@ FORMAT_VERSION = 1
 CARD = "model-card.json"
 MAX_UNPACKED_BYTES = 4 << 30
 _DATA_ONLY = (".npz", ".json", ".ubj", ".safetensors")
-_RECORD = ["seed", "package_versions", "simulated", "training_profile"]
 
 
 def write_model(con: Connection, model: StoredModel, path: Path) -> dict:

@@ -58,7 +58,7 @@ def simulated_db(tmp_path_factory):
 def benchmarked_db(tmp_path_factory, simulated_db):
     """The simulated cohorts with a finished run named `base`. Do not write to it."""
     db = shutil.copy(simulated_db, tmp_path_factory.mktemp("benchmarked"))
-    cohortcast.benchmark("adni", "macc", "carry-forward,l2c-xgbnw,l2c-fnn", run="base", folds=3, workers=1, db=db)
+    cohortcast.benchmark("adni", "macc", "carry-forward,l2c-xgbnw,l2c-delta", run="base", folds=3, workers=1, db=db)
     return db
 
 

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from cohortcast.errors import UserError
-from cohortcast.features import for_models, panel_for
+from cohortcast.evaluation.importance import shuffled_histories
+from cohortcast.features import for_models, panel_for, read_pairs, read_visits, require_cohorts, require_markers
 from cohortcast.models.panel import Panel
 from cohortcast.models.search import Fold
+from cohortcast.schema import store
 
 MOST_INPUT_VISITS = 4
 EXTERNAL = -1
@@ -51,32 +53,22 @@ class Work:
         return np.flatnonzero(np.isin(self.groups, [number, EXTERNAL]))
 
 
+@dataclass(frozen=True)
+class Layout:
+    train: list[str]
+    test: list[str]
+    folds: int
+    seed: int = 0
+    markers: Sequence[str] = ()
+    importance: bool = False
+
+
 class Design:
-    def __init__(
-        self,
-        visits: pd.DataFrame,
-        pairs: pd.DataFrame,
-        train: list[str],
-        test: list[str],
-        folds: int,
-        seed: int,
-        markers: Sequence[str],
-    ) -> None:
+    def __init__(self, visits: pd.DataFrame, pairs: pd.DataFrame, layout: Layout) -> None:
         """`visits` and `pairs` are those of the people with two or more usable visits."""
-        self.visits, self.markers, self.notes = visits, markers, list[str]()
+        self.visits, self.layout, self.notes = visits, layout, list[str]()
         self.people = visits.drop_duplicates("person").set_index("person")[["cohort", "participant_id"]]
-        groups = np.full(len(self.people), EXTERNAL)
-        for cohort in train + test:
-            members = np.flatnonzero(self.people["cohort"] == cohort)
-            if len(members) < (needed := folds if cohort in train else 1):
-                remedy = "Use fewer --folds." if len(members) >= 3 else "Only forecast can use single visits."
-                raise UserError(
-                    f"The cohort '{cohort}' has {len(members)} people with two or more usable visits, and this "
-                    f"benchmark needs at least {needed}. {remedy}"
-                )
-            if cohort in train:
-                for number, part in enumerate(np.array_split(np.random.default_rng(seed).permutation(members), folds)):
-                    groups[part] = number
+        groups = _assign_folds(self.people["cohort"], layout)
         inputs, targets = half_split(visits)
         last_input = inputs.groupby("person")["month"].last().to_numpy()
         targets = targets.assign(
@@ -85,17 +77,24 @@ class Design:
         held_out = pairs[pairs["history_month"] == last_input[pairs["person"]]].reset_index(drop=True)
         halves, inside = Panel(for_models(inputs), held_out), np.flatnonzero(groups != EXTERNAL)
         self.questions: list[Question] = []
-        for cohort in train + test:
+        for cohort in layout.train + layout.test:
             own_inputs, own = (part[part["cohort"] == cohort].reset_index(drop=True) for part in (inputs, targets))
             overall = Question(cohort, "overall", "all", halves.of(own["person"].unique()).blind(), own)
             self.questions += [
                 overall,
-                *_fewer_inputs(overall, own_inputs, markers),
+                *_fewer_inputs(overall, own_inputs, layout.markers),
                 *self._ad_only(overall, own_inputs),
             ]
+            if layout.importance and cohort in layout.train:
+                for name, *shuffled in shuffled_histories(own_inputs, own, layout.markers, layout.seed):
+                    self.questions.append(
+                        Question(cohort, "importance", name, panel_for(shuffled[0], shuffled[1], layout.markers), own)
+                    )
         histories = Panel(for_models(visits), pairs)
-        histories = histories.of(inside) if test else histories
-        self.work = Work(folds, groups, histories, halves.of(inside), [question.panel for question in self.questions])
+        histories = histories.of(inside) if layout.test else histories
+        self.work = Work(
+            layout.folds, groups, histories, halves.of(inside), [question.panel for question in self.questions]
+        )
 
     def splits(self) -> pd.DataFrame:
         frames = []
@@ -123,10 +122,36 @@ class Design:
                 overall.cohort,
                 "ad_only",
                 "all",
-                panel_for(blanked(inputs), overall.targets, self.markers),
+                panel_for(blanked(inputs), overall.targets, self.layout.markers),
                 blanked(overall.targets),
             )
         ]
+
+
+def read_design(db: store.Database, layout: Layout) -> Design:
+    with store.read_current(db) as con:
+        require_cohorts(con, layout.train + layout.test)
+        require_markers(con, layout.train, layout.markers)
+        visits = read_visits(con, layout.train + layout.test, at_least=2, markers=layout.markers)
+        return Design(visits, read_pairs(con, visits, layout.markers), layout)
+
+
+def _assign_folds(cohorts: pd.Series, layout: Layout) -> np.ndarray:
+    """Shuffle each training cohort's people and cut them into consecutive groups."""
+    groups = np.full(len(cohorts), EXTERNAL)
+    for cohort in layout.train + layout.test:
+        members = np.flatnonzero(cohorts == cohort)
+        if len(members) < (needed := layout.folds if cohort in layout.train else 1):
+            remedy = "Use fewer --folds." if len(members) >= 3 else "Only forecast can use single visits."
+            raise UserError(
+                f"The cohort '{cohort}' has {len(members)} people with two or more usable visits, and this "
+                f"benchmark needs at least {needed}. {remedy}"
+            )
+        if cohort in layout.train:
+            shuffled = np.random.default_rng(layout.seed).permutation(members)
+            for number, part in enumerate(np.array_split(shuffled, layout.folds)):
+                groups[part] = number
+    return groups
 
 
 def half_split(visits: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

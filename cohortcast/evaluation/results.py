@@ -7,23 +7,29 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from cohortcast.errors import UserError
 from cohortcast.evaluation.cohorts import describe_cohorts
 from cohortcast.evaluation.comparisons import compare_slice, with_q_values
 from cohortcast.evaluation.design import Design, Question
 from cohortcast.evaluation.folds import FoldResult
+from cohortcast.evaluation.importance import importances
 from cohortcast.evaluation.scores import explain_gaps, score_slice
 from cohortcast.evaluation.slices import Slice, all_slices, whole_slices
 
 Results = dict[str, list[FoldResult]]
 
 
-def tabulate(design: Design, results: Results, seed: int) -> tuple[list[tuple[str, pd.DataFrame]], list[str]]:
+def tabulate(design: Design, results: Results) -> tuple[list[tuple[str, pd.DataFrame]], list[str]]:
     """Each table's name with rows for it, and the notes for the user."""
+    seed = design.layout.seed
     whole, scores, comparisons = whole_slices(design, results), [], []
     for part in all_slices(design, whole):
         if len(scored := score_slice(part)):
             scores.append(scored)
-            comparisons += compare_slice(part, scored, design.work.folds, seed)
+            comparisons += compare_slice(part, scored, design.work.folds, seed) if part.analysis != "importance" else []
+    if not scores:
+        raise UserError("No target visit has a diagnosis, an MMSE or ventricles to score the forecasts against.")
+    scored = pd.concat(scores)
     overall = {at: part for at, part in enumerate(whole) if part.analysis == "overall"}
     folds = [fold for model in results.values() for fold in model]
     tables = [
@@ -31,7 +37,8 @@ def tabulate(design: Design, results: Results, seed: int) -> tuple[list[tuple[st
         ("trials", pd.DataFrame([row for fold in folds for row in _trials(fold)])),
         ("fitted_models", pd.DataFrame(map(_fitted, folds))),
         *(("predictions", rows) for at, part in overall.items() for rows in _predictions(design.questions[at], part)),
-        ("scores", pd.concat(scores) if scores else pd.DataFrame()),
+        ("scores", scored[scored["analysis"] != "importance"]),
+        ("importances", importances(scored)),
         ("comparisons", with_q_values(comparisons)),
         ("cohort_comparisons", describe_cohorts(design.visits, [part.cohort for part in overall.values()], seed)),
     ]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from cohortcast import metrics
 from cohortcast.evaluation.slices import Slice
-from cohortcast.models.panel import PROBABILITIES
+from cohortcast.models.panel import LEVELS, PROBABILITIES
 
 # The word for each forecast value in a metric's name.
 STEMS = {"mmse": "mmse", "ventricles_icv": "ventricles"}
@@ -20,24 +20,33 @@ def score_slice(part: Slice) -> pd.DataFrame:
         (model, fold, metric, value, people)
         for model in part.answers
         for fold, truth, forecast in part.by_fold(model)
-        for metric, value, people in score(truth, forecast)
+        for metric, value, people in score(truth, forecast, full=part.analysis in ("overall", "year"))
         if np.isfinite(value)
     ]
     return pd.DataFrame(rows, columns=["model", "fold", "metric", "value", "people"]).assign(**part.labels)
 
 
-def score(truth: Columns, forecast: Columns) -> Iterator[tuple[str, float, int]]:
-    """Each metric's name, its value, and the number of people behind it."""
+def score(truth: Columns, forecast: Columns, *, full: bool = False) -> Iterator[tuple[str, float, int]]:
+    """Each metric's name, its value, and the number of people behind it. `full` adds those of uncertainty."""
     known = ~np.isnan(truth["dx"])
     if known.any():
         classes, people = truth["dx"][known], len(np.unique(truth["person"][known]))
         probabilities = np.column_stack([forecast[name][known] for name in PROBABILITIES])
         yield "mauc", metrics.mauc(classes, probabilities), people
         yield "bca", metrics.bca(classes, probabilities), people
+        if full:
+            yield "brier", metrics.brier(classes, probabilities), people
+            yield "calibration_error", metrics.calibration_error(classes, probabilities), people
     for name, stem in STEMS.items():
         errors = metrics.person_means(truth["person"], np.abs(forecast[name] - truth[name]))
         if len(errors):
             yield f"{stem}_mae", errors.mean(), len(errors)
+        for suffix in (suffix for suffix in LEVELS if full and len(errors) and f"{name}_lower{suffix}" in forecast):
+            seen = ~np.isnan(truth[name])
+            lower, upper = (forecast[f"{name}_{side}{suffix}"][seen] for side in ("lower", "upper"))
+            inside = np.where(np.isnan(lower), np.nan, (lower <= truth[name][seen]) & (truth[name][seen] <= upper))
+            yield f"{stem}_coverage{suffix}", inside.mean(), len(errors)
+            yield f"{stem}_width{suffix}", (upper - lower).mean(), len(errors)
 
 
 def explain_gaps(overall: Slice) -> Iterator[str]:

@@ -1,9 +1,11 @@
 """Checking the arguments that several verbs share."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TypeVar
 
 from cohortcast.errors import UserError, require_between, require_known
+from cohortcast.models.search import Plan
 
 T = TypeVar("T")
 _LIMITS = {
@@ -30,11 +32,15 @@ def as_list(given: str | int | Iterable[T] | None) -> list:
     return list(dict.fromkeys([given] if isinstance(given, type | int) else given or ()))
 
 
-def choose_device(device: str) -> str:
-    if require_known("device", device, ["auto", "cpu", "cuda"]) == "cpu":
-        return device
+def with_hardware(plan: Plan, device: str, precision: str) -> Plan:
+    """The plan with "auto" settled for this machine."""
+    require_known("device", device, ["auto", "cpu", "cuda"])
+    require_known("precision", precision, ["auto", "float32"])
     import torch
+
+    from cohortcast.models.stack import fastest_precision
 
     if device == "cuda" and not torch.cuda.is_available():
         raise UserError("torch finds no CUDA GPU here. Use --device cpu or --device auto.")
-    return "cuda" if torch.cuda.is_available() else "cpu"
+    device = "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
+    return replace(plan, device=device, precision=fastest_precision(device) if precision == "auto" else precision)

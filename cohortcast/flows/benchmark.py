@@ -1,17 +1,17 @@
 """Cross-validating models on the training cohorts, and applying them to the test cohorts."""
 
+import json
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 
 import pandas as pd
 
 from cohortcast.errors import UserError, require_known
-from cohortcast.evaluation.design import Design
+from cohortcast.evaluation.design import Layout, read_design
 from cohortcast.evaluation.results import tabulate
-from cohortcast.features import read_pairs, read_visits, require_markers
 from cohortcast.flows import run_record
-from cohortcast.flows.arguments import as_list, check_numbers, choose_device
+from cohortcast.flows.arguments import as_list, check_numbers, with_hardware
 from cohortcast.flows.engine import step, verb
 from cohortcast.flows.training import train_all
 from cohortcast.models.ensemble import training_profile
@@ -35,7 +35,8 @@ class Benchmarked:
 
     def __str__(self) -> str:
         title = f"Run '{self.run}'" + (f": {SIMULATED}" if self.simulated else "")
-        return "\n".join([title, frame_as_text(self.leaderboard.drop(columns="run")), *self.notes])
+        board = self.leaderboard if "," in self.run else self.leaderboard.drop(columns="run")
+        return "\n".join([title, frame_as_text(board), *self.notes])
 
 
 @verb
@@ -51,7 +52,11 @@ def benchmark(
     seed: int = 0,
     device: str = "auto",
     markers: Names = (),
+    importance: bool = False,
+    leave_one_out: bool = False,
+    precision: str = "auto",
     in_flight: int = 1,
+    cluster: str | None = None,
     workers: int | None = None,
     db: store.Database = None,
 ) -> Benchmarked:
@@ -75,6 +80,14 @@ def benchmark(
         "auto", "cpu" or "cuda".
     markers
         More measures for the L2C features: catalogued ones, or those that a mapping declares.
+    importance
+        Also fill `importances`, by shuffling each measure between the test people.
+    leave_one_out
+        Make one run per training cohort, named RUN-without-COHORT, which trains on the others and tests on it.
+    precision
+        "float32", or "auto": networks train in bfloat16 on a CPU that has it.
+    cluster
+        The address of a Dask scheduler to run the folds on.
     in_flight
         How many of a fold's trials a network trains at once. It changes what the tuner sees.
     workers
@@ -82,30 +95,57 @@ def benchmark(
     db
         The database; by default `COHORTCAST_DB`, or `cohortcast.duckdb`.
     """
-    train, test, markers = as_list(train), as_list(test), as_list(markers)
     require_known("budget", budget, FOLDS)
-    folds = FOLDS[budget] if folds is None else folds
     check_numbers(folds=folds, trials=trials, seed=seed, in_flight=in_flight, workers=workers)
-    _check_cohorts(train, test)
-    run_record.require_free(db, run)
+    layout = Layout(as_list(train), as_list(test), folds or FOLDS[budget], seed, as_list(markers), importance)
+    _check_cohorts(layout.train, layout.test, leave_one_out)
+    layouts = _leaving_out(layout, run or "benchmark") if leave_one_out else {run: layout}
+    # A series that was interrupted goes on with its unfinished runs.
+    done = [name for name in layouts if leave_one_out and name in run_record.finished(db)]
+    for name in layouts.keys() - done or layouts:
+        run_record.require_free(db, name)
     chosen, notes = _choose_models(models)
-    design = step("design", _design, db, train, test, folds, seed, markers)
-    plan = Plan(budget == "quick", trials, seed, choose_device(device), in_flight)
-    settings = {"train": train, "test": test, "models": list(chosen), "budget": budget, "folds": folds, "seed": seed}
-    settings |= {"trials": {name: model.trial_count(plan) for name, model in chosen.items()}}
-    settings |= {"device": plan.device, "in_flight": in_flight, "markers": markers}
-    with run_record.begin(db, run, "benchmark", settings, run_record.fingerprint(design.visits)) as record:
-        log.info(f"Run '{record.name}': {len(chosen)} model(s), {folds} folds, {len(design.people):,} people.")
-        record.training_profile = training_profile(design.work.histories.visits)
-        results = step("train", train_all, design.work, chosen, plan, record.folder, workers)
-        tables, gaps = step("score", tabulate, design, results, seed)
-        step("publish", record.publish, db, tables, notes + gaps, train + test)
+    plan = Plan(budget == "quick", trials, seed, in_flight=in_flight)
+    published = []
+    for name, own in layouts.items():
+        design = step("design", read_design, db, own)
+        plan = with_hardware(plan, device, precision)
+        settings = asdict(own) | {"models": list(chosen), "budget": budget, "in_flight": in_flight}
+        settings |= {"trials": {key: model.trial_count(plan) for key, model in chosen.items()}}
+        settings |= {"device": plan.device, "precision": plan.precision}
+        if name in done:
+            published.append(run_record.require_same(db, str(name), settings, run_record.fingerprint(design.visits)))
+            continue
+        with run_record.begin(db, name, "benchmark", settings, run_record.fingerprint(design.visits)) as record:
+            log.info(f"Run '{record.name}': {len(chosen)} model(s), {own.folds} folds, {len(design.people):,} people.")
+            record.training_profile = training_profile(design.work.histories.visits)
+            results = step("train", train_all, design.work, chosen, plan, record.folder, workers, cluster)
+            tables, gaps = step("score", tabulate, design, results)
+            step("publish", record.publish, db, tables, notes + gaps, own.train + own.test)
+        published.append(record.name)
+    return _summary(db, published)
+
+
+def _leaving_out(layout: Layout, stem: str) -> dict[str | None, Layout]:
+    return {
+        f"{stem}-without-{cohort}": replace(
+            layout, train=[c for c in layout.train if c != cohort], test=[cohort, *layout.test]
+        )
+        for cohort in layout.train
+    }
+
+
+def _summary(db: store.Database, names: list[str]) -> Benchmarked:
     with store.read(db) as con:
-        board = con.execute("FROM leaderboard WHERE run = ?", [record.name]).df()
-    return Benchmarked(record.name, board, record.simulated, notes + gaps)
+        board = con.execute("FROM leaderboard WHERE list_contains(?, run)", [names]).df()
+        records = store.rows(con, "FROM runs WHERE list_contains(?, run) ORDER BY started_at", names)
+    notes = dict.fromkeys(note for record in records for note in json.loads(record["notes"]))
+    return Benchmarked(",".join(names), board, any(record["simulated"] for record in records), list(notes))
 
 
-def _check_cohorts(train: list[str], test: list[str]) -> None:
+def _check_cohorts(train: list[str], test: list[str], leave_one_out: bool) -> None:
+    if leave_one_out and len(train) < 2:
+        raise UserError("--leave-one-out needs two or more cohorts in --train.")
     if not train:
         raise UserError("Name at least one cohort with --train.")
     if both := set(train) & set(test):
@@ -126,12 +166,3 @@ def _choose_models(
         else:
             notes.append(f"{name} was left out: {reason}")
     return chosen, notes
-
-
-def _design(
-    db: store.Database, train: list[str], test: list[str], folds: int, seed: int, markers: Sequence[str] = ()
-) -> Design:
-    with store.read_current(db) as con:
-        visits = read_visits(con, train + test, at_least=2, markers=markers)
-        require_markers(con, train, markers)
-        return Design(visits, read_pairs(con, visits, markers), train, test, folds, seed, markers)

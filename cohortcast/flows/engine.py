@@ -17,7 +17,7 @@ from typing import Any, ParamSpec, TypeVar
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_NO_TELEMETRY = {
+NO_TELEMETRY = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "DO_NOT_TRACK": "1",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
@@ -32,7 +32,7 @@ class StepFailedError(Exception):
 
 
 def import_prefect() -> Any:
-    os.environ.update(_NO_TELEMETRY)
+    os.environ.update(NO_TELEMETRY)
     import prefect
 
     return prefect
@@ -56,7 +56,7 @@ def verb(steps: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(steps)
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
-        if _withheld.get() is not None or not api_configured():
+        if _withheld.get() is not None or not (kwargs.get("cluster") or api_configured()):
             return steps(*args, **kwargs)
         errors: list[Exception] = []
         token = _withheld.set(errors)

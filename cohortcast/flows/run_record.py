@@ -85,7 +85,7 @@ def unfinished(db: store.Database) -> list[dict]:
 def require_free(db: store.Database, name: str | None) -> None:
     if name is not None:
         require_name("run", name)
-        if name in _finished(db):
+        if name in finished(db):
             raise UserError(
                 f"There is already a finished run named '{name}'. Choose another --run name, or remove it with "
                 "'cohortcast runs --delete'."
@@ -131,18 +131,12 @@ def _claim(db: store.Database, run: Run) -> FileLock:
     run.folder.parent.mkdir(mode=0o700, exist_ok=True)
     lock = _lock(run.folder, run.name)
     try:
-        if run.name in _finished(db):
+        if run.name in finished(db):
             _remove(run.folder)
         require_free(db, run.name)
         earlier = _read_record(run.folder) if _has_work(run.folder) else None
         if earlier:
-            changed = [key for key in run.settings if run.settings[key] != earlier["settings"].get(key)]
-            if changed or earlier["fingerprint"] != run.fingerprint:
-                what = f"other settings ({', '.join(changed)})" if changed else "data that has since changed"
-                raise UserError(
-                    f"The unfinished run '{run.name}' was started with {what}, so it cannot be resumed. Choose "
-                    "another --run name, or remove it with 'cohortcast runs --delete'."
-                )
+            _require_unchanged(run.name, run.settings, run.fingerprint, earlier["settings"], earlier["fingerprint"])
             run.started_at = earlier["started_at"]
         else:
             (run.folder / _RECORD).write_text(json.dumps({k: v for k, v in vars(run).items() if k != "folder"}))
@@ -150,6 +144,24 @@ def _claim(db: store.Database, run: Run) -> FileLock:
         lock.release()
         raise
     return lock
+
+
+def require_same(db: store.Database, name: str, settings: dict, data: str) -> str:
+    """A finished run may stand in for a new one only if nothing has changed."""
+    with store.read(db) as con:
+        (run,) = store.rows(con, "FROM runs WHERE run = ?", name)
+    _require_unchanged(name, settings, data, json.loads(run["settings"]), run["data_fingerprint"])
+    return name
+
+
+def _require_unchanged(name: str, settings: dict, data: str, earlier: dict, earlier_data: str) -> None:
+    changed = [key for key in settings if settings[key] != earlier.get(key)]
+    if changed or data != earlier_data:
+        what = f"other settings ({', '.join(changed)})" if changed else "data that has since changed"
+        raise UserError(
+            f"The run '{name}' was started with {what}, so it cannot be resumed. Choose another --run name, or "
+            "remove it with 'cohortcast runs --delete'."
+        )
 
 
 def _lock(folder: Path, name: str) -> FileLock:
@@ -161,7 +173,7 @@ def _lock(folder: Path, name: str) -> FileLock:
     return lock
 
 
-def _finished(db: store.Database) -> list[str]:
+def finished(db: store.Database) -> list[str]:
     with store.read_current(db) as con:
         return store.column(con, "SELECT run FROM runs")
 

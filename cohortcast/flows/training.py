@@ -2,12 +2,15 @@
 
 import logging
 import time
+from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from tqdm import tqdm
 
+from cohortcast.errors import UserError
 from cohortcast.evaluation.design import Work
 from cohortcast.evaluation.folds import FoldResult, FoldTask, done_file, run_folds
 from cohortcast.flows.workers import cores, run_tasks, worth_starting
@@ -18,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def train_all(
-    work: Work, models: dict[str, type[Forecaster]], plan: Plan, folder: Path, workers: int | None
+    work: Work, models: dict[str, type[Forecaster]], plan: Plan, folder: Path, workers: int | None, cluster: str | None
 ) -> dict[str, list[FoldResult]]:
     """Every model's results, in order of fold."""
     tasks = _tasks(work, models, plan, folder)
@@ -27,14 +30,27 @@ def train_all(
     # The longest go first, so that no core is left with one at the end.
     tasks.sort(key=progress.estimate, reverse=True)
     progress.start(workers)
+    finished = (
+        _on_cluster(cluster, work, tasks, progress)
+        if cluster
+        else run_tasks(run_folds, work, tasks, workers, progress.tick)
+    )
     results: dict[str, list[FoldResult]] = {name: [] for name in models}
     checkpoints = {task.name: task.plan.checkpoints or folder for task in tasks}
-    with closing(progress.bar), closing(run_tasks(run_folds, work, tasks, workers, progress.tick)) as finished:
+    with closing(progress.bar), closing(finished):
         for result in (result for group in finished for result in group):
             result.tuned.write(done_file(checkpoints[result.name], result.fold))
             results[result.name].append(result)
             progress.finish(result)
     return {name: sorted(folds, key=lambda result: result.fold) for name, folds in results.items()}
+
+
+def _on_cluster(address: str, work: Work, tasks: list[FoldTask], progress: "_Progress") -> Generator:
+    if not find_spec("prefect_dask"):
+        raise UserError('--cluster needs Dask: install cohortcast with the extra, pip install ".[dask]".')
+    from cohortcast.flows.cluster import run_on_cluster
+
+    return run_on_cluster(address, run_folds, work, tasks, progress.tick)
 
 
 def _tasks(work: Work, models: dict[str, type[Forecaster]], plan: Plan, folder: Path) -> list[FoldTask]:
@@ -57,7 +73,7 @@ class _Progress:
     def __init__(self, work: Work, tasks: list[FoldTask]) -> None:
         self._pairs = len(work.histories.pairs) * (work.folds - 2) / work.folds
         self._open = {(task.name, fold): task for task in tasks for fold in task.folds if fold not in task.done}
-        self._folds, self._banked, self._checked = work.folds, 0.0, 0.0
+        self._folds, self._banked = work.folds, 0.0
         self.seconds = sum(self.estimate(task) for task in tasks)
         if resumed := sum(len(task.done) for task in tasks):
             log.info(f"Resuming: {resumed} model folds are already finished.")

@@ -69,7 +69,7 @@ class L2CXGBnw(Forecaster):
             for target in TARGETS:
                 lessons, search = whole._lessons(target, train, validation), cls.search(plan, fold, target)
                 objective = Objective(train.visits, validation, [target])
-                while lessons and (trial := search.ask()):
+                while lessons and (trial := search.ask_new()):
                     part = cls({target: trial.params or cls.defaults[target]}, plan)
                     part.arrays, trial.params = whole.arrays, part.params[target]
                     part._boost(target, lessons)
@@ -142,7 +142,8 @@ class L2CXGBnw(Forecaster):
         for key, rows in groups(train).items():
             mild = key.endswith("-mild")
             if rows.sum() >= (MILD_ROWS + 1 if mild else FEWEST_ROWS if self.edges else 1):
-                matrix = xgb.QuantileDMatrix(x[rows], y[rows], max_bin=self._bins, nthread=threads)
+                weight = train.chances(train.pairs["person"][rows]).get("chance")
+                matrix = xgb.QuantileDMatrix(x[rows], y[rows], weight=weight, max_bin=self._bins, nthread=threads)
                 check = None
                 if self.plan.quick and held_out[key].sum() >= FEWEST_ROWS:
                     check = xgb.DMatrix(x_held[held_out[key]], y_held[held_out[key]], nthread=threads)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from cohortcast.models.panel import Panel
+from cohortcast.models.panel import FORECAST, Panel
 from cohortcast.models.protocol import Forecaster, checked_forecast
 from cohortcast.schema.catalogue import DIAGNOSES
 
@@ -21,7 +21,8 @@ def average_forecast(name: str, models: Sequence[Forecaster], panel: Panel) -> p
     for model in models:
         for column, values in checked_forecast(name, model, panel).dropna(axis=1).items():
             total[column], counts[column] = total.get(column, 0) + values.to_numpy(), counts.get(column, 0) + 1
-    return pd.DataFrame({column: total[column] / counts[column] for column in total}, index=panel.pairs.index)
+    means = {column: total[column] / counts[column] for column in total}
+    return pd.DataFrame(dict.fromkeys(FORECAST, np.nan) | means, index=panel.pairs.index)
 
 
 def training_profile(visits: pd.DataFrame) -> dict:

@@ -53,7 +53,7 @@ class Perceptron(Network):
                 x = torch.nn.functional.leaky_relu(x, slope, inplace=True)
             if stack and (mask := stack.mask(layer, *x.shape[1:])) is not None:
                 x = x * mask
-        return linear(weights, "head", x)
+        return linear(weights, "head", x).float()
 
     @classmethod
     def training_output(cls, stack: Stack, x: Tensor) -> Tensor:
@@ -127,7 +127,7 @@ class L2CFNN(NetworkForecaster):
             ranked.append(z)
         classes, values = pairs["target_dx"].to_numpy()[:, None] == np.arange(3), np.column_stack(ranked)
         y = np.hstack([classes, np.nan_to_num(values), ~np.isnan(values)], dtype=np.float32)
-        return {"x": self._inputs(train), "y": y}, pairs
+        return {"x": self._inputs(train), "y": y} | train.chances(pairs["person"]), pairs
 
     def encode(self, panel: Panel) -> Tensor:
         return self.tensor(self._inputs(panel))

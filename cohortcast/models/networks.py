@@ -122,7 +122,7 @@ class _Attempt:
 
 
 def _train(studies: list[_Study], plan: Plan) -> None:
-    trainer, attempts = Trainer(), list[_Attempt]()
+    trainer, attempts = Trainer(plan.precision), list[_Attempt]()
     while True:
         for study in studies:
             while sum(a.study is study for a in attempts) < plan.in_flight and (trial := study.search.ask()):

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from cohortcast import metrics
 
 PROBABILITIES = ["p_cn", "p_mci", "p_dem"]
 CEILINGS = {"mmse": 30.0, "ventricles_icv": 1.0}
 FORECAST = [*PROBABILITIES, *CEILINGS]
-INTERVALS = [f"{name}_{side}{level}" for level in ("", "_50") for name in CEILINGS for side in ("lower", "upper")]
+# The suffix of each interval's columns, and the share that it should cover.
+LEVELS = {"": 0.9, "_50": 0.5}
+INTERVALS = [f"{name}_{side}{level}" for level in LEVELS for name in CEILINGS for side in ("lower", "upper")]
 TARGETS = ["dx", *CEILINGS]
 FAILED_SCORE = 100_000.0
 # A model that skips a target ranks below those that do not, and is still tuned on the rest.
@@ -23,7 +26,7 @@ _NOT_FEATURES = {"person", "history_month", *(f"target_{name}" for name in TARGE
 class Panel:
     """Some people's visits, and the later times to describe. Both are sorted by `person`, a number.
 
-    `visits` has `month`, `age`, `dx` (0, 1, 2), the measures and the covariates. `pairs` has the L2C
+    `visits` has `cohort_number`, `month`, `age`, `dx` (0, 1, 2), the measures and the covariates. `pairs` has the L2C
     features of each (history, target) pair and, for training and validation, `target_dx`, `target_mmse`
     and `target_ventricles_icv`. Outside training, `visits` holds only what came before the targets.
     """
@@ -39,6 +42,17 @@ class Panel:
         """The part that is about these people."""
         parts = (frame[frame["person"].isin(people)].reset_index(drop=True) for frame in (self.visits, self.pairs))
         return Panel(*parts)
+
+    def balanced(self, person: pd.Series, weights: np.ndarray | float = 1.0) -> np.ndarray:
+        """Weights for rows about these people, scaled to a mean of 1 and the same total in each cohort."""
+        cohort = person.map(self.visits.groupby("person")["cohort_number"].first()).to_numpy()
+        weights = np.broadcast_to(weights, len(person))
+        shares = weights / np.bincount(cohort, weights)[cohort]
+        return shares / shares.mean()
+
+    def chances(self, person: pd.Series) -> dict[str, np.ndarray]:
+        """A network's `chance` column, which only several cohorts need."""
+        return {"chance": self.balanced(person)} if self.visits["cohort_number"].nunique() > 1 else {}
 
     def blind(self) -> "Panel":
         """Without the answers."""
@@ -65,7 +79,11 @@ def as_forecast(
     return pd.DataFrame({name: found.get(name, np.nan) for name in [*FORECAST, *intervals]})
 
 
-def coarse(values: np.ndarray) -> np.ndarray:
+def years_ahead(pairs: pd.DataFrame) -> np.ndarray:
+    return (pairs["target_month"] - pairs["history_month"]).to_numpy() / 12
+
+
+def coarse(values: ArrayLike) -> np.ndarray:
     """Values cut to about four digits, so that a split or a knot is not somebody's exact measurement."""
     return (np.array(values, np.float32, order="C").view(np.uint32) & np.uint32(0xFFFFF800)).view(np.float32)
 

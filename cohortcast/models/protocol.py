@@ -87,7 +87,7 @@ class Forecaster:
         for fold in folds:
             train, validation, search = fold.train, fold.validation, cls.search(plan, fold)
             objective = Objective(train.visits, validation)
-            while trial := search.ask():
+            while trial := search.ask_new():
                 model = cls(trial.params, plan)
                 model.fit(train, validation)
                 search.tell(trial, objective(model.forecast(validation.blind())), model.to_archive)

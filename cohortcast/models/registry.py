@@ -13,6 +13,7 @@ BUILT_IN = {
     "l2c-fnn": "fnn:L2CFNN",
     "minimal-rnn": "rnn:MinimalRNN",
     "ad-map": "ad_map:ADMap",
+    "l2c-delta": "delta:L2CDelta",
 }
 
 

@@ -55,6 +55,7 @@ class MinimalRNN(NetworkForecaster):
         if not followed.any():
             raise UserError("minimal-rnn needs training people with visits at least a month apart.")
         rows["start"] = np.tile(self.arrays["start"], (len(followed), 1))
+        rows |= train.chances(train.visits["person"].drop_duplicates())
         return {name: values[followed] for name, values in rows.items()}, train.visits
 
     def encode(self, panel: Panel) -> list[Chunk]:

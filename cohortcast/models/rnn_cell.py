@@ -16,6 +16,7 @@ from cohortcast.models.fnn import log_probabilities
 from cohortcast.models.stack import Network, Stack, Tensors, linear
 
 CLASSES = 3
+_ROW_STEP = 8
 
 
 @dataclass
@@ -34,6 +35,8 @@ class Months:
         """Scatter (member, row, visit) arrays onto the months 0 to each row's length."""
         longest = lengths.amax(0).cpu().numpy()
         active = (longest[None] >= np.arange(longest.max() + 1)[:, None]).sum(1)
+        # The CPU's matrix library compiles a kernel for each shape, so it is given few of them.
+        active = np.minimum(-(-active // _ROW_STEP) * _ROW_STEP, len(longest))
         starts = torch.from_numpy(np.cumsum(active) - active).to(steps.device)
         rows = torch.arange(steps.shape[1], device=steps.device)[:, None]
         # Unused visit slots hold zeros, which add nothing to month 0.
@@ -82,7 +85,7 @@ def roll_out(
             gate = linear(weights, f"gate{k}", z).baddbmm_(_dropped(state[k], masks[k + 1]), weights[f"memory{k}"])
             gate = torch.sigmoid(gate, out=gates[k][t] if keep else gate)
             x = state[k] = torch.lerp(z, state[k], gate, out=hidden[k][t] if keep else z)
-        output = torch.baddbmm(bias, x, head)
+        output = torch.baddbmm(bias, x, head).float()
         predicted = output + current
         predicted[..., :CLASSES] = output[..., :CLASSES].mT.softmax(1).mT
         current = torch.where(seen[t + 1], values[t + 1], predicted, out=filled[t + 1])
@@ -136,6 +139,7 @@ class Recurrent(Network):
             self.weights[f"gate{k}_bias"] = torch.ones(1, width)
         self.add_linear("head", width, fields)
         self.dropouts = [params["input_dropout"]] + [params["recurrent_dropout"]] * params["layers"]
+        self.wide = width >= 128
         self.lengths = data["steps"].amax(1).cpu().numpy()
 
     def order(self) -> np.ndarray:
@@ -167,7 +171,7 @@ class Recurrent(Network):
             known = (rolled.gates[k], rolled.hidden[k], masks[k + 1], sizes, before)
             own = (weights[name] for name in (f"gate{k}", f"gate{k}_bias", f"memory{k}"))
             x = _Layer.apply(linear(weights, f"input{k}", x).tanh(), *own, known)
-        output = linear(weights, "head", x)
+        output = linear(weights, "head", x).float()
         truth, seen = months.values[:, months.active[0] :], months.seen[:, months.active[0] :]
         entropy = -(truth[..., :CLASSES] * log_probabilities(output[..., :CLASSES])).sum((1, 2))
         errors = ((inputs + output - truth).abs() * seen)[..., CLASSES:].sum((1, 2))

@@ -31,6 +31,8 @@ class Plan:
     # How many of a fold's trials a network trains at once.
     in_flight: int = 1
     threads: int = 1
+    # The number format of a network's products during training.
+    precision: str = "float32"
     # Where finished trials are kept until the run ends.
     checkpoints: Path | None = None
 
@@ -62,7 +64,7 @@ class Trial:
     score: float | None = None
     state: str = "complete"
     # For Optuna: each choice as (position, number of values), and the score after each epoch.
-    choices: dict[str, tuple[int, int]] = field(default_factory=dict)
+    choices: dict[str, list[int]] = field(default_factory=dict)
     curve: list[float] = field(default_factory=list)
 
 
@@ -94,11 +96,24 @@ class Search:
 
     def __init__(self, suggest: Callable[..., Params], count: int, plan: Plan, label: str, target: str) -> None:
         self._suggest, self._count, self._seed, self._target = suggest, count, plan.seed, target
-        self._file = plan.checkpoints / f"{label}.trials" if plan.checkpoints and count else None
+        # A cluster's worker may not see the folder; its finished folds are then kept by the client.
+        self._file = (
+            plan.checkpoints / f"{label}.trials" if count and plan.checkpoints and plan.checkpoints.is_dir() else None
+        )
         earlier = (self._file and Tuned.read(self._file)) or Tuned(b"", [])
         self.best, self.finished = earlier.archive, earlier.trials
         self._running: dict[int, optuna.Trial | None] = {}
         self._study = self._resume() if count else None
+
+    def ask_new(self) -> Trial | None:
+        """The next trial with settings not tried yet. For a model that its seed determines, a repeat's score is known."""
+        while trial := self.ask():
+            same = next((other for other in self.finished if other.choices == trial.choices), None)
+            if same is None or same.score is None:
+                return trial
+            trial.params = same.params
+            self.tell(trial, same.score, lambda: self.best)
+        return None
 
     def ask(self) -> Trial | None:
         taken = {trial.number for trial in self.finished} | set(self._running)
@@ -114,7 +129,7 @@ class Search:
             started = asked = self._study.ask()
 
             def choose(name: str, values: Sequence[Any]) -> Any:
-                trial.choices[name] = (started.suggest_int(name, 0, len(values) - 1), len(values))
+                trial.choices[name] = [started.suggest_int(name, 0, len(values) - 1), len(values)]
                 return values[trial.choices[name][0]]
 
             trial.params = self._suggest(choose)

@@ -34,6 +34,8 @@ class Network:
         # The rate of each place where dropout applies.
         self.dropouts: list[float] = []
         self.epoch = self.updates = 0
+        # Whether its products are large enough to gain from a narrower number format.
+        self.wide = True
 
     def uniform(self, fan_in: int, *shape: int) -> Tensor:
         """PyTorch's default start for a linear layer."""
@@ -44,7 +46,12 @@ class Network:
 
     def order(self) -> np.ndarray:
         """The rows of the next epoch."""
-        return self.random.permutation(self.rows)
+        return self.draw(self.rows) if "chance" in self.data else self.random.permutation(self.rows)
+
+    def draw(self, count: int) -> np.ndarray:
+        """Rows at random, each in proportion to its `chance`."""
+        chance = self.data["chance"].cpu().double().numpy()
+        return self.random.choice(self.rows, count, p=chance / chance.sum())
 
     def rates(self, steps: int) -> np.ndarray:
         """The learning rate at each step of the next epoch."""
@@ -62,24 +69,27 @@ class Network:
 
 
 def linear(weights: Tensors, name: str, inputs: Tensor) -> Tensor:
-    return torch.baddbmm(weights[f"{name}_bias"], inputs, weights[name])
+    return torch.baddbmm(weights[f"{name}_bias"], inputs.to(weights[name].dtype), weights[name])
 
 
 class Stack:
     """Members of one kind and depth. Their weights and moments become views into this stack's tensors."""
 
-    def __init__(self, members: Sequence[Network]) -> None:
+    def __init__(self, members: Sequence[Network], precision: str = "float32") -> None:
         first = members[0]
         self.members, self.device = members, next(iter(first.data.values())).device
         self._shapes = {name: _largest([member.weights[name] for member in members]) for name in first.weights}
-        self._flat, self.weights = self._gather([member.weights for member in members])
-        for weight in self.weights.values():
-            weight.requires_grad_()
+        self._flat = self._gather([member.weights for member in members])
+        # The products may use a narrower copy of the weights; the optimiser always works in float32.
+        self._working = self._flat.to(getattr(torch, precision if first.wide else "float32"))
+        self.weights = {name: view.requires_grad_() for name, view in self._views(self._working).items()}
+        self._gradient = torch.empty_like(self._flat)
+        self._gradients = list(self._views(self._gradient).values())
         count = 1 if first.optimiser == "sgd" else 2
         for member in members:
             zeros = {name: torch.zeros_like(weight) for name, weight in member.weights.items()}
             member.moments = member.moments or [dict(zeros) for _ in range(count)]
-        self._moments = [self._gather([member.moments[k] for member in members])[0] for k in range(count)]
+        self._moments = [self._gather([member.moments[k] for member in members]) for k in range(count)]
         tables = {id(member.data): member.data for member in members}
         starts = np.cumsum([0, *(len(next(iter(data.values()))) for data in tables.values())])
         self._starts = [starts[list(tables).index(id(member.data))] for member in members]
@@ -92,14 +102,14 @@ class Stack:
         """A setting of every member, shaped to broadcast over (member, row, unit)."""
         if name not in self._settings:
             values = [float(member.params[name]) for member in self.members]
-            self._settings[name] = torch.tensor(values, device=self.device).view(-1, 1, 1)
+            self._settings[name] = self._working.new_tensor(values).view(-1, 1, 1)
         return self._settings[name]
 
     def mask(self, place: int, rows: int, width: int) -> Tensor | None:
         """This step's inverted-dropout mask for a place, or None if nobody drops anything there."""
         if not any(member.dropouts[place] for member in self.members):
             return None
-        table = _masks(self._drop_rates, width, self.device)
+        table = _masks(self._drop_rates, width, self.device, self._working.dtype)
         chosen = self._mask_rows[:, place, None] + torch.arange(rows, device=self.device) % MASK_ROWS
         return table.index_select(0, chosen.flatten()).view(-1, rows, width)
 
@@ -126,8 +136,9 @@ class Stack:
                 for name, values in self._data.items()
             }
             loss = first.loss(self, batch, all_present[:, step * size : (step + 1) * size])
-            gradients = torch.autograd.grad(loss.sum(), leaves)
-            self._update(torch.cat([gradient.flatten(1) for gradient in gradients], 1), factors[step])
+            for own, gradient in zip(self._gradients, torch.autograd.grad(loss.sum(), leaves), strict=True):
+                own.copy_(gradient)
+            self._update(self._gradient, factors[step])
         for member, count in zip(self.members, counts, strict=True):
             member.epoch, member.updates = member.epoch + 1, member.updates + count
 
@@ -161,25 +172,32 @@ class Stack:
             mean = self._moments[0].lerp_(gradient, first_share)
             square = self._moments[1].lerp_(gradient.square_(), second_share)
             weights.addcdiv_(mean * rate, square.sqrt().mul_(last).add_(_EPSILON), value=-1)
+        if self._working is not weights:
+            self._working.copy_(weights)
 
-    def _gather(self, owned: list[Tensors]) -> tuple[Tensor, Tensors]:
+    def _gather(self, owned: list[Tensors]) -> Tensor:
         """Copy the members' tensors into one (member, value) tensor, and point the members at their part."""
-        sizes = [int(np.prod(shape)) for shape in self._shapes.values()]
-        flat = torch.zeros(len(owned), sum(sizes), device=self.device)
-        views = {
-            name: part.unflatten(1, shape).detach()
-            for (name, shape), part in zip(self._shapes.items(), flat.split(sizes, 1), strict=True)
-        }
+        flat = torch.zeros(
+            len(owned), sum(rows * columns for rows, columns in self._shapes.values()), device=self.device
+        )
+        views = self._views(flat)
         for m, tensors in enumerate(owned):
             for name, tensor in tensors.items():
-                tensors[name] = views[name][m, : tensor.shape[0], : tensor.shape[1]].copy_(tensor).detach()
-        return flat, views
+                tensors[name] = views[name][m, : tensor.shape[0], : tensor.shape[1]].copy_(tensor)
+        return flat
+
+    def _views(self, flat: Tensor) -> Tensors:
+        parts = flat.split([rows * columns for rows, columns in self._shapes.values()], 1)
+        return {
+            name: part.unflatten(1, self._shapes[name]).detach() for name, part in zip(self._shapes, parts, strict=True)
+        }
 
 
 class Trainer:
     """Trains whichever networks it is given by one epoch, regrouping them only when they change."""
 
-    def __init__(self) -> None:
+    def __init__(self, precision: str = "float32") -> None:
+        self._precision = precision
         self._stacks: dict[tuple[Network, ...], Stack] = {}
 
     def train_epoch(self, networks: Sequence[Network]) -> None:
@@ -187,7 +205,7 @@ class Trainer:
         self._stacks = {group: self._stacks[group] for group in groups if group in self._stacks}
         for group in groups:
             if group not in self._stacks:
-                self._stacks[group] = Stack(group)
+                self._stacks[group] = Stack(group, self._precision)
             self._stacks[group].train_epoch()
 
 
@@ -202,6 +220,12 @@ def _groups(networks: Sequence[Network]) -> Iterator[tuple[Network, ...]]:
         most = max(1, memory_budget(device) // max(network.working_bytes() for network in family))
         for start in range(0, len(family), most):
             yield tuple(family[start : start + most])
+
+
+def fastest_precision(device: str) -> str:
+    """bfloat16 on a CPU that multiplies it natively, which is several times faster. A GPU has TF32."""
+    native = any(getattr(torch.cpu, check, bool)() for check in ("_is_avx512_bf16_supported", "_is_amx_tile_supported"))
+    return "bfloat16" if device == "cpu" and native else "float32"
 
 
 @lru_cache
@@ -224,11 +248,11 @@ def torch_settings(threads: int) -> Iterator[None]:
 
 
 @lru_cache(16)
-def _masks(rates: tuple[float, ...], width: int, device: torch.device) -> Tensor:
+def _masks(rates: tuple[float, ...], width: int, device: torch.device, dtype: torch.dtype) -> Tensor:
     """For each rate, the table of masks twice over, so that a batch can start at any row."""
     # Drawn column by column, so that a wider table starts with the narrower one.
     noise = torch.from_numpy(np.random.default_rng(0).random((width, MASK_ROWS), np.float32)).to(device).T
-    return torch.cat([(noise >= rate) / (1 - rate) for rate in rates for _ in range(2)]).contiguous()
+    return torch.cat([(noise >= rate) / (1 - rate) for rate in rates for _ in range(2)]).to(dtype).contiguous()
 
 
 def _largest(tensors: list[Tensor]) -> tuple[int, ...]:

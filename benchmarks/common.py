@@ -1,0 +1,76 @@
+"""What the benchmark scripts share. Each script prints Markdown tables for the manual."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared" / "data"
+COMMAND = [sys.executable, "-m", "cohortcast"]
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+def seconds(work: Callable[[], object], repeats: int = 1) -> float:
+    """The shortest of some timings."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def measured(command: list, folder: Path | None = None) -> tuple[float, float, str]:
+    """A command's seconds, the peak of its and its workers' resident memory in GB, and its output."""
+    import psutil
+
+    start, peak = time.perf_counter(), 0
+    with TemporaryDirectory() as logs, Path(logs, "out").open("w+") as out, Path(logs, "err").open("w+") as err:
+        process = psutil.Popen(list(map(str, command)), cwd=folder, stdout=out, stderr=err)
+        while process.poll() is None:
+            try:
+                peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children(recursive=True)]))
+                process.wait(0.05)
+            except (psutil.Error, subprocess.TimeoutExpired):
+                continue
+        elapsed = time.perf_counter() - start
+        out.seek(0), err.seek(0)
+        if process.returncode:
+            raise RuntimeError(f"{command} failed:\n{err.read()}")
+        return elapsed, peak / 1e9, out.read()
+
+
+def ingest_simulated(db: Path, name: str, cohort: str | None = None, **settings: object) -> Path:
+    import cohortcast
+    from cohortcast.simulate import simulate_cohort
+
+    path = db.with_name(f"{cohort or name}.csv")
+    simulate_cohort(name, **settings).to_csv(path, index=False)
+    cohortcast.ingest("table", path, cohort or name, simulated=True, db=db)
+    return path
+
+
+def show(title: str, rows: pd.DataFrame | list[dict]) -> None:
+    def text(value: object) -> str:
+        if isinstance(value, float):
+            return "" if pd.isna(value) else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+        return str(value)
+
+    frame = pd.DataFrame(rows)
+    lines = [
+        list(map(str, frame.columns)),
+        ["---"] * frame.shape[1],
+        *(map(text, row) for row in frame.itertuples(index=False)),
+    ]
+    print(f"\n{title}\n", *("| " + " | ".join(line) + " |" for line in lines), sep="\n", flush=True)

@@ -1,0 +1,92 @@
+"""Adapting an exported model to a new cohort with some of its people, and scoring that on the others."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cohortcast.errors import UserError, require_between
+from cohortcast.evaluation.design import half_split
+from cohortcast.evaluation.scores import score
+from cohortcast.features import read_visits
+from cohortcast.flows.arguments import check_numbers
+from cohortcast.models import calibration
+from cohortcast.models.panel import TARGETS
+from cohortcast.printing import SIMULATED, frame_as_text
+from cohortcast.schema import store
+from cohortcast.sharing import read_model, write_model
+
+FEWEST_PEOPLE = 20
+
+
+@dataclass
+class Recalibrated:
+    """`scores` has each metric before and after, on the people who were not used."""
+
+    used: int
+    scored: int
+    scores: pd.DataFrame
+    simulated: bool
+
+    def __str__(self) -> str:
+        title = f"Recalibrated on {self.used:,} people and scored on the other {self.scored:,}"
+        return f"{title}{': ' + SIMULATED if self.simulated else ''}.\n{frame_as_text(self.scores)}"
+
+
+def recalibrate(
+    cohort: str,
+    from_: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    share: float = 0.5,
+    seed: int = 0,
+    db: store.Database = None,
+) -> Recalibrated:
+    """Write a copy of an exported model with offsets, a temperature and interval widths fitted to a cohort.
+
+    A random `share` of the people with two or more visits is used; each one's first half predicts the second.
+    """
+    require_between("--share", share, 0.05, 0.95)
+    check_numbers(seed=seed)
+    path, model = store.output_path(db, output), read_model(Path(from_).expanduser())
+    # An earlier recalibration is replaced, not built upon.
+    settings = model.settings | {"recalibration": None}
+    with store.read_current(db) as con:
+        inputs, targets = half_split(read_visits(con, [cohort], at_least=2, markers=settings["markers"]))
+        simulated = (
+            model.record["simulated"] or store.column(con, "SELECT simulated FROM cohorts WHERE cohort = ?", cohort)[0]
+        )
+        people = targets["person"].nunique()
+        if min(count := round(share * people), people - count) < FEWEST_PEOPLE:
+            raise UserError(
+                f"Recalibration needs {FEWEST_PEOPLE} people to fit on and as many to score on, each with two or more "
+                f"visits. '{cohort}' has {people} in all."
+            )
+        model.record |= {"settings": json.dumps(settings), "simulated": simulated}
+        before = model.forecast(inputs, targets)
+        pairs = model.panel(inputs, targets).pairs.assign(
+            **{f"target_{name}": targets[name].to_numpy() for name in TARGETS}
+        )
+        used = np.isin(targets["person"], np.random.default_rng(seed).permutation(people)[:count])
+        fitted = calibration.calibrate(before[used], pairs[used], shift=True)
+        truth = {name: targets[name].to_numpy()[~used] for name in ("person", *TARGETS)}
+        columns = {
+            when: {
+                metric: value
+                for metric, value, _ in score(truth, {k: v.to_numpy()[~used] for k, v in forecast.items()}, full=True)
+            }
+            for when, forecast in [("before", before), ("after", calibration.apply(fitted, before, pairs))]
+        }
+        scores = pd.DataFrame(columns).dropna().rename_axis("metric").reset_index()
+        settings["recalibration"] = {
+            "cohort": cohort,
+            "people": count,
+            "numbers": fitted,
+            "scores": scores.to_dict("records"),
+        }
+        model.record["settings"] = json.dumps(settings)
+        write_model(con, model, path)
+    return Recalibrated(count, people - count, scores, simulated)

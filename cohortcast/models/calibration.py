@@ -1,0 +1,95 @@
+"""Calibrating any model's forecasts on people that it was not trained on."""
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+
+from cohortcast.models.panel import CEILINGS, LEVELS, PROBABILITIES, as_forecast, years_ahead
+
+# Fewer visits than this leave a target as it is.
+FEWEST = 10
+# A few named numbers, which can be stored as JSON.
+Calibration = dict[str, list[float]]
+
+
+def calibrate(forecast: pd.DataFrame, pairs: pd.DataFrame, *, shift: bool) -> Calibration:
+    """Fit a temperature and the intervals' widths; with `shift`, also offsets for a cohort that differs."""
+    found: Calibration = {}
+    rows = pairs["target_dx"].notna().to_numpy() & forecast["p_cn"].notna().to_numpy()
+    if rows.sum() >= FEWEST:
+        found["dx"] = _fit_classes(_logits(forecast)[rows], pairs["target_dx"].to_numpy()[rows].astype(int), shift)
+    for name in CEILINGS:
+        truth = pairs[f"target_{name}"].to_numpy()
+        rows = ~np.isnan(truth) & forecast[name].notna().to_numpy()
+        if rows.sum() < FEWEST:
+            continue
+        if shift:
+            found[name] = _fit_shift(name, forecast[name].to_numpy()[rows], truth[rows], years_ahead(pairs)[rows])
+        moved = apply(found, forecast, pairs)[rows]
+        for suffix, level in LEVELS.items():
+            if f"{name}_lower{suffix}" in moved:
+                error = truth[rows] - moved[name]
+                reach = moved[f"{name}_upper{suffix}"].where(error > 0, moved[f"{name}_lower{suffix}"]) - moved[name]
+                ratios = error.abs() / reach.abs().clip(lower=1e-9)
+                # The conformal quantile, which allows for the size of the sample.
+                share = min(1.0, level * (1 + 1 / rows.sum()))
+                found[f"{name}_width{suffix}"] = [float(np.clip(np.quantile(ratios, share), 0.3, 5))]
+    return found
+
+
+def apply(calibration: Calibration, forecast: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
+    probabilities, values = forecast[PROBABILITIES].to_numpy(), {}
+    if "dx" in calibration:
+        probabilities = softmax(_rescaled(_logits(forecast), np.array(calibration["dx"])), axis=1) * (probabilities > 0)
+    for name in CEILINGS:
+        centre = forecast[name].to_numpy()
+        moved = values[name] = _shifted(name, centre, years_ahead(pairs), np.array(calibration.get(name, [0, 0])))
+        for side in (side for side in ("lower", "upper") if f"{name}_{side}" in forecast):
+            reach = {
+                suffix: (forecast[f"{name}_{side}{suffix}"].to_numpy() - centre)
+                * calibration.get(f"{name}_width{suffix}", [1])[0]
+                for suffix in LEVELS
+                if f"{name}_{side}{suffix}" in forecast
+            }
+            if "_50" in reach:
+                reach["_50"] = np.where(np.abs(reach["_50"]) < np.abs(reach[""]), reach["_50"], reach[""])
+            values |= {f"{name}_{side}{suffix}": moved + distance for suffix, distance in reach.items()}
+    return as_forecast(probabilities, **values)
+
+
+def _logits(forecast: pd.DataFrame) -> np.ndarray:
+    return np.log(forecast[PROBABILITIES].to_numpy().clip(1e-12))
+
+
+def _rescaled(logits: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    return logits * np.exp(numbers[0]) + numbers[1:]
+
+
+def _fit_classes(logits: np.ndarray, classes: np.ndarray, shift: bool) -> list[float]:
+    free = np.array([1, shift, shift, shift])
+
+    def cost(numbers: np.ndarray) -> float:
+        likelihood = log_softmax(_rescaled(logits, numbers * free), axis=1)[np.arange(len(classes)), classes]
+        # The prior keeps a small sample from moving things far, and the floor keeps one outlier from doing so.
+        return -likelihood.clip(-12).sum() + 10 * numbers[0] ** 2 + 2 * (numbers[1:] ** 2).sum()
+
+    return (minimize(cost, np.zeros(4), method="L-BFGS-B").x * free).tolist()
+
+
+def _shifted(name: str, values: np.ndarray, years: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """MMSE moves by points and ventricles by per cent, at once and per year. The trend stops at ten years."""
+    change = numbers[0] + numbers[1] * years.clip(max=10)
+    return values + change if name == "mmse" else values * np.exp(change / 100)
+
+
+def _fit_shift(name: str, values: np.ndarray, truth: np.ndarray, years: np.ndarray) -> list[float]:
+    scale = np.abs(truth - values).mean() or 1
+
+    def cost(numbers: np.ndarray) -> float:
+        errors = np.abs(_shifted(name, values, years, numbers).clip(0, CEILINGS[name]) - truth)
+        return errors.sum() / scale + numbers[0] ** 2 + 4 * numbers[1] ** 2
+
+    return minimize(
+        cost, np.zeros(2), method="Nelder-Mead", options={"initial_simplex": [[0, 0], [1, 0], [0, 0.3]]}
+    ).x.tolist()

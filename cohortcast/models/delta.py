@@ -1,0 +1,185 @@
+"""l2c-delta: an ensemble of small networks that forecast change from the last value, with intervals.
+
+A network sees only the history, and gives each target's course as a piecewise-linear curve in time. So
+forecasts are smooth, intervals can only widen with the horizon, and 120 months cost one pass.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from cohortcast.models import calibration
+from cohortcast.models.fnn import Perceptron, log_probabilities, run_in_chunks, softmax_among
+from cohortcast.models.history import states
+from cohortcast.models.panel import CEILINGS, Panel, class_shares, coarse, years_ahead
+from cohortcast.models.protocol import Forecaster
+from cohortcast.models.stack import Stack, Tensors, Trainer, torch_settings
+
+# The years at which a curve may bend. Past the last, it goes on at half its slope.
+KNOTS = np.array([0, 1, 2.5, 5, 9])
+# Three class logits; then for each value its change, and four distances to its quantiles.
+CURVES = 3 + 2 * 5
+QUANTILES = (0.5, 0.25, 0.05, 0.75, 0.95)
+# The size of a typical change: MMSE points, and the logarithm of the ventricles' growth.
+UNITS = np.array([2.0, 0.1], np.float32)
+# The measures that a cohort or a person tends to lack together.
+MODALITIES = [r"(?!marker_).*icv", "cdr_global", "apoe4", "education_years", "married", "marker_.*", "dx"]
+
+
+def basis(years: np.ndarray) -> np.ndarray:
+    """A constant, and a ramp for each span between knots."""
+    ramps = np.clip(years[:, None] - KNOTS[:-1], 0, np.diff(KNOTS)) / np.diff(KNOTS) ** 0.5
+    ramps[:, -1] += (years - KNOTS[-1]).clip(0) / 2 / np.diff(KNOTS)[-1] ** 0.5
+    return np.column_stack([np.ones(len(years)), ramps]).astype(np.float32)
+
+
+def curves(coefficients: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
+    """Class logits (..., 3) and quantiles of change (..., value, quantile), from coefficients (..., curve, knot)."""
+    free, distances = coefficients.split([5, 8], -2)
+    free = (free * time[..., None, :]).sum(-1)
+    steps = (
+        (torch.nn.functional.softplus(distances - 1) * time[..., None, :]).sum(-1).unflatten(-1, (2, 2, 2)).cumsum(-1)
+    )
+    offsets = torch.cat([torch.zeros_like(steps[..., 0, :1]), -steps[..., 0, :], steps[..., 1, :]], -1)
+    return free[..., :3], free[..., 3:, None] + offsets
+
+
+class Member(Perceptron):
+    optimiser = "adamw"
+    outputs = CURVES * len(KNOTS)
+
+    def __init__(self, data: Tensors, params: dict, seed: int | Sequence[int]) -> None:
+        super().__init__(data, params, seed)
+        # Start from "nothing changes".
+        for name in ("head", "head_bias"):
+            self.weights[name] *= 0.1
+
+    def order(self) -> np.ndarray:
+        return self.draw(self.params["steps"] * self.params["batch"])
+
+    def rates(self, steps: int) -> np.ndarray:
+        """One cycle: a short rise, then a cosine fall."""
+        done = (np.arange(steps) + 0.5) / steps
+        return self.params["rate"] * np.minimum(done / 0.1, (1 + np.cos(np.pi * (done - 0.1) / 0.9)) / 2)
+
+    @staticmethod
+    def loss(stack: Stack, batch: Tensors, present: Tensor) -> Tensor:
+        output = Perceptron.training_output(stack, batch["x"])
+        logits, quantiles = curves(output.unflatten(2, (CURVES, -1)), batch["time"])
+        classes, change, weight = batch["y"].split([3, 2, 2], 2)
+        levels, errors = quantiles.new_tensor(QUANTILES), change[..., None] - quantiles
+        pinball = torch.maximum(levels * errors, (levels - 1) * errors) @ quantiles.new_tensor([2, 0.5, 0.5, 0.5, 0.5])
+        return (pinball * weight).sum(2).mean(1) - (classes * log_probabilities(logits)).sum(2).mean(1)
+
+
+class L2CDelta(Forecaster):
+    name = "l2c-delta"
+    defaults: ClassVar = {
+        "members": 8,
+        "widths": [96, 96],
+        "dropout": 0.15,
+        "slope": 0.05,
+        "rate": 8e-3,
+        "decay": 0.7,
+        "batch": 256,
+        # The share of training rows that are drawn from the copy with modalities hidden.
+        "hide": 0.15,
+        "even": True,
+        "trend": True,
+    }
+    cost = (0.6, 0.6)
+
+    def fit(self, train: Panel, validation: Panel) -> None:
+        state, row = states(train, trend=self.params["trend"])
+        spread = (state.quantile(0.9) - state.quantile(0.1)) / 2.56
+        self.arrays = {
+            "centre": coarse(state.median()),
+            # A measure that never varied has no spread, and stays unknown to the model.
+            "spread": coarse(spread.where(spread > state.std() / 2, state.std()).where(state.nunique() > 1)),
+            "classes": class_shares(train.pairs["target_dx"]) > 0,
+            "typical": coarse([train.pairs[f"target_{name}"].dropna().median() for name in CEILINGS]),
+        }
+        self._train(self._examples(train, state, row), len(state))
+        fitted = calibration.calibrate(self._raw(validation), validation.pairs, shift=False)
+        self.arrays["calibration"] = np.array(json.dumps(fitted))
+
+    def forecast(self, panel: Panel) -> pd.DataFrame:
+        return calibration.apply(json.loads(str(self.arrays["calibration"])), self._raw(panel), panel.pairs)
+
+    def _examples(self, train: Panel, state: pd.DataFrame, row: np.ndarray) -> dict[str, np.ndarray]:
+        """Every pair twice: as it is, and with some modalities hidden, as other cohorts lack them."""
+        pairs, hidden, random = train.pairs, state.copy(), np.random.default_rng(self.plan.seed)
+        for pattern in MODALITIES:
+            lacking = [name for name in state if re.fullmatch(pattern, name.partition(".")[0])]
+            hidden.loc[random.random(len(state)) < 0.3, lacking] = np.nan
+        both, rows = pd.concat([state, hidden], ignore_index=True), np.concatenate([row, row + len(state)])
+        truth, anchors = (
+            np.tile(pairs[[f"target_{name}" for name in CEILINGS]].to_numpy(), (2, 1)),
+            self._anchors(both)[rows],
+        )
+        change = np.column_stack([truth[:, 0] - anchors[:, 0], np.log(truth[:, 1] / anchors[:, 1])]) / UNITS
+        weight = (~np.isnan(change)).astype(float)
+        # An error in the logarithm counts in proportion to the ventricles' size.
+        weight[:, 1] *= np.nan_to_num(anchors[:, 1] / self.arrays["typical"][1]).clip(0.3, 3)
+        classes = np.tile(pairs["target_dx"].to_numpy()[:, None] == np.arange(3), (2, 1))
+        # People weigh evenly, though their pairs grow with the square of their visits.
+        own_pairs = pairs.groupby("person")["person"].transform("size").to_numpy()
+        chance = train.balanced(pairs["person"], 1 / own_pairs if self.params["even"] else 1.0)
+        return {
+            "x": self._inputs(both)[rows],
+            "time": np.tile(basis(years_ahead(pairs)), (2, 1)),
+            "y": np.hstack([classes, np.nan_to_num(change), weight], dtype=np.float32),
+            "chance": np.outer([1 - self.params["hide"], self.params["hide"]], chance).ravel(),
+        }
+
+    def _train(self, examples: dict[str, np.ndarray], histories: int) -> None:
+        data = {
+            name: torch.from_numpy(np.ascontiguousarray(rows)).to(self.plan.device) for name, rows in examples.items()
+        }
+        params = self.params | {"steps": int(np.clip(histories / 20, 150, 4000))}
+        members = [Member(data, params, [self.plan.seed, number]) for number in range(params["members"])]
+        with torch_settings(self.plan.threads):
+            Trainer(self.plan.precision).train_epoch(members)
+        for name in members[0].weights:
+            self.arrays[f"weight.{name}"] = torch.stack([member.weights[name] for member in members]).cpu().numpy()
+
+    def _inputs(self, state: pd.DataFrame) -> np.ndarray:
+        """Robustly scaled values, 0 where missing, and a flag for each measure that is there."""
+        scaled = np.arcsinh((state.to_numpy(np.float32) - self.arrays["centre"]) / self.arrays["spread"])
+        values = [name.endswith(".value") for name in state]
+        return np.hstack(
+            [np.nan_to_num(scaled).clip(-3, 3), np.isnan(scaled[:, values]) & ~np.isnan(self.arrays["spread"][values])],
+            dtype=np.float32,
+        )
+
+    def _anchors(self, state: pd.DataFrame) -> np.ndarray:
+        """The last values, or the training medians for someone who has none."""
+        last = np.column_stack([state["mmse.value"], np.exp(state["ventricles_icv.value"])])
+        return np.where(np.isnan(last), self.arrays["typical"], last) + 0 * self.arrays["typical"]
+
+    def _raw(self, panel: Panel) -> pd.DataFrame:
+        state, row = states(panel, trend=self.params["trend"])
+        weights = {
+            k.removeprefix("weight."): torch.from_numpy(v) for k, v in self.arrays.items() if k.startswith("weight.")
+        }
+        with torch_settings(self.plan.threads), torch.no_grad():
+            output = run_in_chunks(weights, torch.from_numpy(self._inputs(state)), self.params["slope"])
+            logits, quantiles = curves(
+                output.mean(0).unflatten(1, (CURVES, -1))[row], torch.from_numpy(basis(years_ahead(panel.pairs)))
+            )
+        anchors, change = self._anchors(state)[row], quantiles.double().numpy() * UNITS[:, None]
+        values = [anchors[:, :1] + change[:, 0], anchors[:, 1:] * np.exp(change[:, 1].clip(-5, 5))]
+        ends = ["", "_lower_50", "_lower", "_upper_50", "_upper"]
+        columns = {
+            name + end: own[:, k] for name, own in zip(CEILINGS, values, strict=True) for k, end in enumerate(ends)
+        }
+        shares = softmax_among(logits.double().numpy(), self.arrays["classes"])
+        return pd.DataFrame(shares / shares.sum(axis=1, keepdims=True), columns=["p_cn", "p_mci", "p_dem"]).assign(
+            **columns
+        )
