@@ -1,11 +1,9 @@
 """Checking the arguments that several verbs share."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import TypeVar
 
-from cohortcast.errors import UserError, require_between, require_known
-from cohortcast.models.search import Plan
+from cohortcast.errors import require_between
 
 T = TypeVar("T")
 _LIMITS = {
@@ -30,17 +28,3 @@ def as_list(given: str | int | Iterable[T] | None) -> list:
     if isinstance(given, str):
         return list(dict.fromkeys(name.strip() for name in given.split(",") if name.strip()))
     return list(dict.fromkeys([given] if isinstance(given, type | int) else given or ()))
-
-
-def with_hardware(plan: Plan, device: str, precision: str) -> Plan:
-    """The plan with "auto" settled for this machine."""
-    require_known("device", device, ["auto", "cpu", "cuda"])
-    require_known("precision", precision, ["auto", "float32"])
-    import torch
-
-    from cohortcast.models.stack import fastest_precision
-
-    if device == "cuda" and not torch.cuda.is_available():
-        raise UserError("torch finds no CUDA GPU here. Use --device cpu or --device auto.")
-    device = "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
-    return replace(plan, device=device, precision=fastest_precision(device) if precision == "auto" else precision)

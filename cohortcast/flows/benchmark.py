@@ -11,7 +11,7 @@ from cohortcast.errors import UserError, require_known
 from cohortcast.evaluation.design import Layout, read_design
 from cohortcast.evaluation.results import tabulate
 from cohortcast.flows import run_record
-from cohortcast.flows.arguments import as_list, check_numbers, with_hardware
+from cohortcast.flows.arguments import as_list, check_numbers
 from cohortcast.flows.engine import step, verb
 from cohortcast.flows.training import train_all
 from cohortcast.models.ensemble import training_profile
@@ -109,7 +109,7 @@ def benchmark(
     published = []
     for name, own in layouts.items():
         design = step("design", read_design, db, own)
-        plan = with_hardware(plan, device, precision)
+        plan = _with_hardware(plan, device, precision)
         settings = asdict(own) | {"models": list(chosen), "budget": budget, "in_flight": in_flight}
         settings |= {"trials": {key: model.trial_count(plan) for key, model in chosen.items()}}
         settings |= {"device": plan.device, "precision": plan.precision}
@@ -166,3 +166,17 @@ def _choose_models(
         else:
             notes.append(f"{name} was left out: {reason}")
     return chosen, notes
+
+
+def _with_hardware(plan: Plan, device: str, precision: str) -> Plan:
+    """The plan with "auto" settled for this machine."""
+    require_known("device", device, ["auto", "cpu", "cuda"])
+    require_known("precision", precision, ["auto", "float32"])
+    import torch
+
+    from cohortcast.models.stack import fastest_precision
+
+    if device == "cuda" and not torch.cuda.is_available():
+        raise UserError("torch finds no CUDA GPU here. Use --device cpu or --device auto.")
+    device = "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
+    return replace(plan, device=device, precision=fastest_precision(device) if precision == "auto" else precision)

@@ -1,0 +1,91 @@
+"""Writing the report."""
+
+import json
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import matplotlib as mpl
+
+from cohortcast.errors import UserError, require_known
+from cohortcast.flows.arguments import as_list
+from cohortcast.printing import replacing
+from cohortcast.reporting.analyses import analysis_sections
+from cohortcast.reporting.benchmark import Benchmark, answer_section, score_section
+from cohortcast.reporting.cohorts import cohort_section
+from cohortcast.reporting.conversion import conversion_section
+from cohortcast.reporting.methods import methods_paragraph
+from cohortcast.reporting.page import Section, as_html, save_files
+from cohortcast.reporting.participants import participant_section
+from cohortcast.reporting.plots import STYLE
+from cohortcast.schema import store
+from cohortcast.schema.store import Connection
+
+
+def report(
+    output: str | os.PathLike[str],
+    *,
+    run: str | Sequence[str] | None = None,
+    participants: str | Sequence[str] = (),
+    files: str | os.PathLike[str] | None = None,
+    db: store.Database = None,
+) -> Path:
+    """Write one page that opens offline, and return its path.
+
+    Parameters
+    ----------
+    output
+        The HTML file.
+    run
+        One or more runs; by default the latest benchmark and the latest conversion study. With no run in
+        the database, the page is a data-quality report.
+    participants
+        People to plot, as ID or COHORT:ID. Without this the page holds no id and nobody's row.
+    files
+        A folder in which to also save each figure as SVG and PDF, and each table as CSV.
+    db
+        The database; by default `COHORTCAST_DB`, or `cohortcast.duckdb`.
+    """
+    path = store.output_path(db, output)
+    with store.read_current(db) as con, mpl.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        # The browser has the glyphs for a name in any script, even where matplotlib's font has not.
+        warnings.filterwarnings("ignore", "Glyph")
+        records = _records(con, as_list(run))
+        sections = _sections(con, records, as_list(participants))
+        with replacing(path) as draft:
+            draft.write_text(
+                as_html("cohortcast report" if records else "cohortcast data-quality report", sections), "utf-8"
+            )
+            if files:
+                save_files(sections, Path(files).expanduser())
+    return path
+
+
+def _records(con: Connection, names: list[str]) -> list[dict]:
+    found = {row["run"]: row for row in store.rows(con, "FROM runs WHERE kind <> 'import' ORDER BY kind, finished_at")}
+    latest = {row["kind"]: row for row in found.values()}
+    return [found[require_known("run", name, found)] for name in names] or list(latest.values())
+
+
+def _sections(con: Connection, records: list[dict], participants: list[str]) -> list[Section]:
+    benchmarks = [Benchmark(con, record) for record in records if record["kind"] == "benchmark"]
+    studies = [record for record in records if record["kind"] == "conversion"]
+    named = [cohort for run in benchmarks for cohort in run.cohorts]
+    named += [c for s in (json.loads(record["settings"]) for record in studies) for c in (s["cohort"], *s["test"])]
+    if not (cohorts := as_list(named) or store.column(con, "SELECT cohort FROM cohorts ORDER BY cohort")):
+        raise UserError("The database has no cohort to report on. Run 'cohortcast ingest' first.")
+    cohort_part, conversions = (
+        cohort_section(con, cohorts, [run.name for run in benchmarks]),
+        [conversion_section(con, s) for s in studies],
+    )
+    details = [section for run in benchmarks for section in (score_section(run), *analysis_sections(run))]
+    return [
+        *(
+            [*map(answer_section, benchmarks), cohort_part, *details, *conversions]
+            if benchmarks
+            else [*conversions, cohort_part]
+        ),
+        participant_section(con, participants, [run.name for run in benchmarks]),
+        Section("Methods", [*map(methods_paragraph, records)]),
+    ]

@@ -1,0 +1,1 @@
+"""The report. It reads only stored tables, and aggregates them in SQL."""

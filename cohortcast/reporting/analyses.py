@@ -1,0 +1,134 @@
+"""A benchmark's further sections: breakdowns, uncertainty, subgroups and tuning."""
+
+from collections.abc import Iterator
+
+from cohortcast.reporting.benchmark import FEWEST, METRICS, Benchmark
+from cohortcast.reporting.page import Block, Plot, Section, Table
+from cohortcast.reporting.plots import panels
+
+_UNCERTAINTY = {
+    "brier": "Brier",
+    "calibration_error": "calibration error",
+    "mmse_coverage": "MMSE in 90%",
+    "mmse_coverage_50": "MMSE in 50%",
+    "mmse_width": "MMSE 90% width",
+    "ventricles_coverage": "ventricles in 90%",
+    "ventricles_coverage_50": "ventricles in 50%",
+    "ventricles_width": "ventricles 90% width",
+}
+
+
+def analysis_sections(run: Benchmark) -> list[Section]:
+    uncertainty = run.overall.pivot(index=["cohort", "model"], columns="metric", values="value")
+    uncertainty = uncertainty.reindex(columns=list(_UNCERTAINTY)).dropna(axis=1, how="all").dropna(how="all")
+    caption = "Calibration and interval coverage. Coverage is the share of visits inside the interval."
+    return [
+        run.section("By year", [*_breakdown(run, "year", "year after the last input visit")]),
+        run.section("By input visits", [*_breakdown(run, "input_visits", "input visits")]),
+        run.section(
+            "Uncertainty", [*_reliability(run), Table(caption, uncertainty.rename(columns=_UNCERTAINTY).reset_index())]
+        ),
+        run.section("For whom it works", [*_subgroups(run), *_importances(run)]),
+        run.section("Tuning", [*_tuning(run)]),
+    ]
+
+
+def _breakdown(run: Benchmark, analysis: str, axis: str) -> Iterator[Plot]:
+    for cohort in run.cohorts:
+        rows = run.means[(run.means["cohort"] == cohort) & (run.means["analysis"] == analysis)]
+        if not (metrics := [metric for metric in METRICS if (rows["metric"] == metric).any()]):
+            continue
+        figure, axes = panels([METRICS[metric][0] for metric in metrics], height=2.4, legend=run.colours)
+        for metric, panel in zip(metrics, axes, strict=True):
+            own = rows[rows["metric"] == metric]
+            for model, line in own.groupby("model"):
+                panel.plot(
+                    line["stratum"].astype(int),
+                    line["value"] * METRICS[metric][1],
+                    "o-",
+                    ms=3,
+                    color=run.colours[model],
+                )
+            people = own.groupby("stratum")["people"].max()
+            panel.set_xticks(
+                people.index.astype(int), [f"{stratum}\n{count:,}" for stratum, count in people.items()], size=8
+            )
+        yield Plot(f"{cohort} by {axis}. Under each is the number of people.", figure)
+
+
+def _reliability(run: Benchmark) -> Iterator[Plot]:
+    bins = run.frame(
+        f"""SELECT cohort, model, least(floor(10 * p_dem), 9) AS bin
+            , avg(p_dem) AS forecast, avg((true_diagnosis = 'DEM')::INTEGER) AS found
+        FROM predictions WHERE run = $1 AND true_diagnosis IS NOT NULL AND p_dem IS NOT NULL
+        GROUP BY ALL HAVING count(DISTINCT participant_id) >= {FEWEST} ORDER BY ALL"""
+    )
+    if cohorts := [cohort for cohort in run.cohorts if (bins["cohort"] == cohort).any()]:
+        figure, axes = panels(cohorts, height=2.8, legend=run.colours)
+        for cohort, panel in zip(cohorts, axes, strict=True):
+            panel.plot([0, 1], [0, 1], ":", color="black", lw=1)
+            for model, line in bins[bins["cohort"] == cohort].groupby("model"):
+                panel.plot(line["forecast"], line["found"], "o-", ms=3, lw=1.2, color=run.colours[model])
+            panel.set(xlabel="forecast probability", ylabel="share with dementia")
+        yield Plot("Calibration of the probability of dementia. A calibrated model follows the dotted line.", figure)
+
+
+def _subgroups(run: Benchmark) -> Iterator[Table]:
+    rows = run.means[run.means["analysis"].isin(["subgroup", "ad_only"]) & run.means["metric"].isin(list(METRICS))]
+    for cohort, own in rows.groupby("cohort"):
+        own = own.assign(
+            group=own["stratum"].mask(own["analysis"] == "ad_only", "AD dementia only"),
+            value=own["value"] * own["metric"].map({name: factor for name, (_, factor, _) in METRICS.items()}),
+            metric=own["metric"].map({name: label for name, (label, _, _) in METRICS.items()}),
+        )
+        table = own.pivot(index=["metric", "group"], columns="model", values="value")
+        table.insert(0, "people", own.groupby(["metric", "group"])["people"].max(), allow_duplicates=True)
+        yield Table(f"Subgroups of {cohort}, as at the first visit.", table.reset_index(allow_duplicates=True), True)
+
+
+def _importances(run: Benchmark) -> Iterator[Block]:
+    rows = run.frame(
+        "SELECT model, measure, metric, avg(loss) AS loss FROM importances WHERE run = $1 GROUP BY ALL ORDER BY ALL"
+    )
+    if metrics := [metric for metric in METRICS if (rows["metric"] == metric).any()]:
+        measures = sorted(set(rows["measure"]))
+        titles = [f"loss in {METRICS[metric][0]}" for metric in metrics]
+        figure, axes = panels(titles, height=1 + 0.2 * len(measures), left=1.4, legend=run.colours, share_y=True)
+        for metric, panel in zip(metrics, axes, strict=True):
+            for model, own in rows[rows["metric"] == metric].groupby("model"):
+                panel.plot(
+                    own["loss"] * METRICS[metric][1],
+                    own["measure"].map(measures.index),
+                    "o",
+                    ms=4,
+                    color=run.colours[model],
+                )
+            panel.set(yticks=range(len(measures)), yticklabels=measures, ylim=(len(measures) - 0.5, -0.5))
+        yield Plot("Permutation importance: how much worse the score gets when a measure is shuffled.", figure)
+
+
+def _tuning(run: Benchmark) -> Iterator[Block]:
+    history = run.frame(
+        """SELECT model, target, step, median(best) AS best FROM (
+            SELECT model, target, row_number() OVER search AS step, min(score) FILTER (state = 'complete') OVER search AS best
+            FROM trials WHERE run = $1 WINDOW search AS (PARTITION BY model, fold, target ORDER BY trial)
+        ) WHERE best < 1e5 GROUP BY ALL ORDER BY ALL"""
+    )
+    searches = [(key, line) for key, line in history.groupby(["model", "target"]) if len(line) > 1]
+    if not searches:
+        yield "No model was tuned: each used its fixed settings."
+    else:
+        figure, axes = panels(
+            [model + f", {target}" * (target != "all") for (model, target), _ in searches], height=2.1
+        )
+        for ((model, _), line), panel in zip(searches, axes, strict=True):
+            panel.step(line["step"], line["best"], where="post", color=run.colours[model])
+            panel.set(xlabel="trial")
+        yield Plot(
+            "Tuning history. The best validation score so far, as the median over folds; lower is better.", figure
+        )
+    costs = run.frame(
+        """SELECT model, avg(validation_score) AS "validation score", printf('%.0f', sum(seconds)) AS "training seconds"
+        FROM fitted_models WHERE run = $1 GROUP BY model ORDER BY 2"""
+    )
+    yield Table("Each model's validation score, lower being better, and its time summed over folds.", costs, True)

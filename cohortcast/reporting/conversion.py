@@ -1,0 +1,126 @@
+"""A conversion study's sections."""
+
+import gzip
+import json
+from collections.abc import Callable, Iterator
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+
+from cohortcast.reporting.page import Block, Plot, Section, Table
+from cohortcast.reporting.plots import colours, panels
+from cohortcast.schema import store
+from cohortcast.schema.store import Connection
+
+_MOST_CURVES = 8
+_GROUP = ["population", "horizon_months"]
+
+
+def conversion_section(con: Connection, record: dict) -> Section:
+    def frame(query: str) -> pd.DataFrame:
+        return con.execute(query, [record["run"]]).df()
+
+    cohort = json.loads(record["settings"])["cohort"]
+    summary = frame(
+        """SELECT conversion_summary.* EXCLUDE (run), auc_sd FROM conversion_summary JOIN (
+            SELECT run, cohort, population, horizon_months, model, features, stddev(value) AS auc_sd
+            FROM conversion_scores WHERE run = $1 AND metric = 'auc' GROUP BY ALL
+        ) USING (run, cohort, population, horizon_months, model, features)
+        ORDER BY cohort, population, horizon_months, auc DESC"""
+    )
+    tests = frame(
+        "SELECT * EXCLUDE (run, cohort, test, family, people, statistic) FROM conversion_comparisons WHERE run = ? ORDER BY ALL"
+    )
+    included = frame(
+        """SELECT cohort, population, horizon_months, step, people FROM conversion_inclusion WHERE run = ?
+        ORDER BY cohort, population, horizon_months, position"""
+    )
+    own = summary[summary["cohort"] == cohort]
+    blocks: list[Block] = [
+        *(_answer(rows, tests, cohort) for _, rows in own.groupby(_GROUP)),
+        Table("Feature sets. Means over the splits.", _tidy(summary.dropna(axis=1, how="all"))),
+        Table("Who was included. A person can lack several features.", _tidy(included), len(included) > 15),
+        _roc(frame, own),
+        Table("Corrected resampled t-tests between experiments; the sign is a minus b.", _tidy(tests), True),
+        Table(
+            "Calibrated risk against Kaplan-Meier, for everyone with MCI at baseline.",
+            _tidy(frame("SELECT * EXCLUDE (run) FROM conversion_calibration WHERE run = ? ORDER BY ALL")),
+        ),
+        *_weight_maps(con, record["run"]),
+    ]
+    return Section(f"Conversion from MCI: {record['run']}", blocks, record["simulated"])
+
+
+def _tidy(frame: pd.DataFrame) -> pd.DataFrame:
+    """Without the labels that are the same on every row."""
+    same = [name for name in ("cohort", *_GROUP) if name in frame and frame[name].nunique() == 1]
+    return frame.drop(columns=same).rename(columns=lambda name: name.replace("_", " "))
+
+
+def _answer(rows: pd.DataFrame, tests: pd.DataFrame, cohort: str) -> str:
+    best = rows.iloc[0]
+    where = f"In {cohort}" + f" ({best['population']})" * (best["population"] != "main")
+    text = (
+        f"{where}, conversion within {best['horizon_months']} months is best predicted by {best['model']} on "
+        f"{best['features']}: AUC {best['auc']:.3f}, balanced accuracy {best['balanced_accuracy']:.3f}."
+    )
+    if len(rivals := rows[rows["model"] == best["model"]]) > 1:
+        pair = [best["features"], rivals.iloc[1]["features"]]
+        found = tests[
+            (tests[_GROUP] == best[_GROUP]).all(axis=1)
+            & (tests[["model_a", "model_b"]] == best["model"]).all(axis=1)
+            & tests[["features_a", "features_b"]].isin(pair).all(axis=1)
+            & (tests["metric"] == "auc")
+        ]
+        for q_value in found["q_value"]:
+            text += f" Its lead over {pair[1]} is {'' if q_value < 0.05 else 'not '}significant (q = {q_value:.2g})."
+    return text
+
+
+def _roc(frame: Callable[[str], pd.DataFrame], summary: pd.DataFrame) -> Plot:
+    counts = frame(
+        """SELECT cohort, population, horizon_months, model, features, round(probability, 2) AS cut
+            , count(*) FILTER (label = 'pMCI') AS converted, count(*) FILTER (label = 'sMCI') AS stable
+        FROM conversion_predictions JOIN conversion_labels USING (run, cohort, participant_id, horizon_months)
+        WHERE run = ? AND model <> 'logistic' GROUP BY ALL ORDER BY cut DESC"""
+    )
+    shown = (
+        summary[summary["model"] != "logistic"]
+        .groupby(_GROUP)
+        .head(_MOST_CURVES)[["cohort", *_GROUP, "model", "features"]]
+    )
+    counts = counts.merge(shown).assign(
+        name=lambda rows: rows["features"] + (", " + rows["model"]).where(rows["model"] != "forest", "")
+    )
+    groups = list(counts.groupby(_GROUP))
+    titles = [f"{months} months" + f", {population}" * (population != "main") for (population, months), _ in groups]
+    figure, axes = panels(titles, height=3.6)
+    for (_, rows), panel in zip(groups, axes, strict=True):
+        palette = colours(sorted(set(rows["name"])))
+        for name, line in rows.groupby("name"):
+            rates = [np.concatenate([[0], line[side].cumsum() / line[side].sum()]) for side in ("stable", "converted")]
+            panel.plot(*rates, color=palette[name], lw=1.3, label=name)
+        panel.plot([0, 1], [0, 1], ":", color="black", lw=1)
+        panel.set(xlabel="1 - specificity", ylabel="sensitivity")
+        panel.legend(fontsize=7, loc="lower right")
+    return Plot(f"ROC curves of the forests and SVMs. All splits pooled; at most the best {_MOST_CURVES}.", figure)
+
+
+def _weight_maps(con: Connection, run: str) -> Iterator[Plot]:
+    for row in store.rows(con, "FROM weight_maps WHERE run = ? ORDER BY horizon_months, features, model", run):
+        image = nib.as_closest_canonical(nib.Nifti1Image.from_bytes(gzip.decompress(row["nifti"])))
+        weights, sizes = image.get_fdata(), image.header.get_zooms()
+        peak, limit = np.unravel_index(np.abs(weights).argmax(), weights.shape), np.abs(weights).max() or 1
+        figure, axes = panels(["sagittal", "coronal", "axial"], height=2.7, left=0.2)
+        for axis, panel in enumerate(axes):
+            across, up = (size for other, size in enumerate(sizes) if other != axis)
+            plane = np.ma.masked_equal(weights.take(peak[axis], axis).T, 0)
+            panel.imshow(
+                plane, "RdBu_r", vmin=-limit, vmax=limit, origin="lower", aspect=up / across, interpolation="none"
+            )
+            panel.set_axis_off()
+        caption = f"Weights of the {row['model']} on the {row['features']}, {row['horizon_months']} months. "
+        yield Plot(
+            caption + "Slices through the largest weight; blue where a lower value speaks for conversion.", figure
+        )

@@ -1,0 +1,66 @@
+"""A methods paragraph, written from a run's stored settings."""
+
+import json
+
+from cohortcast.errors import some
+
+_ZHANG = "Zhang et al. (2024), Cross-dataset Evaluation of Dementia Longitudinal Progression Prediction Models, medRxiv 2024.11.18.24317513"
+_SAMPER = "Samper-González et al. (2019), Reproducible evaluation of methods for predicting progression to Alzheimer's disease, SPIE"
+
+
+def methods_paragraph(record: dict) -> str:
+    settings = json.loads(record["settings"])
+    sentences = _benchmark(settings) if record["kind"] == "benchmark" else _conversion(settings)
+    versions = ", ".join(f"{name} {version}" for name, version in json.loads(record["package_versions"]).items())
+    opening = f"{record['run']}: " + "The data were simulated. " * record["simulated"]
+    return opening + " ".join(filter(None, sentences)) + f" The seed was {record['seed']}. Software: {versions}."
+
+
+def _listed(names: list) -> str:
+    return some(names, 100)
+
+
+def _benchmark(settings: dict) -> list[str]:
+    folds, tuned = settings["folds"], [f"{name} {count}" for name, count in settings["trials"].items() if count]
+    return [
+        f"We compared {_listed(settings['models'])}, following {_ZHANG}.",
+        f"The participants of {_listed(settings['train'])} with two or more visits were split into {folds} groups; each fold "
+        f"tested on one, validated on the next and trained on the other {folds - 2}.",
+        "The first half of each participant's visits was used to forecast diagnosis, MMSE and ventricle volume over "
+        "intracranial volume at the rest.",
+        f"The features also summarised {_listed(settings['markers'])}." if settings["markers"] else "",
+        f"Every fold's models were also applied to {_listed(settings['test'])}." if settings["test"] else "",
+        f"Settings were tuned on the validation group with Optuna's TPE sampler (trials per fold: {_listed(tuned)})."
+        if tuned
+        else "The models' settings were fixed.",
+        f"Networks trained {settings['in_flight']} trials of a fold at once."
+        if tuned and settings["in_flight"] > 1
+        else "",
+        "Networks and boosted trees stopped early on the validation group." if settings["budget"] == "quick" else "",
+        f"Training ran on {settings['device'].upper()}, in {settings['precision']} for the larger networks.",
+        "Diagnosis was scored by Hand and Till's multiclass AUC, and the other targets by the absolute error averaged "
+        "within and then over participants.",
+        f"Models were compared by the corrected resampled t-test (test over training size 1/{folds - 2})"
+        + ", and on external cohorts by the paired t-test and a permutation test of 10,000 swaps"
+        * bool(settings["test"])
+        + ", with Benjamini-Hochberg correction within each analysis.",
+    ]
+
+
+def _conversion(settings: dict) -> list[str]:
+    smoothing = f", smoothed by {settings['smooth']:g} mm," if settings["smooth"] else ""
+    return [
+        f"Following {_SAMPER}, participants of {settings['cohort']} with MCI at baseline were labelled progressive if they "
+        f"reached AD dementia within {_listed(settings['horizons'])} months (with a tolerance of 3), and stable if they were "
+        "seen without dementia at or after that time.",
+        "Random forests (100 trees, depth 5, balanced classes) and logistic regression were trained on the feature sets "
+        f"{_listed(settings['features'])}, over {settings['splits']} stratified 80/20 splits that compared sets shared.",
+        f"The {_listed(settings['images'])} maps{smoothing} were classified by a linear SVM with an inner 10-fold search. Where "
+        "there were enough amyloid-negative controls, the maps were corrected for age, and an SVM trained on these controls "
+        "against amyloid-positive AD gave the image scores."
+        if settings["images"]
+        else "",
+        f"Every split's classifiers were also applied to {_listed(settings['test'])}." if settings["test"] else "",
+        "Feature sets were compared by the corrected resampled t-test with Benjamini-Hochberg correction.",
+        "Risks came from a discrete-time hazard model on out-of-fold forest scores, which allows for censoring.",
+    ]
