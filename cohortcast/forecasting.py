@@ -112,7 +112,7 @@ def renew(con: Connection, model: StoredModel, cohort: str, months: int, *, ever
             horizon_months=np.tile(horizons, len(last))
         )
         for name, values in forecast.items():
-            rows = rows.append_column(name, pa.array(values.to_numpy()))
+            rows = rows.append_column(name, pa.array(values.to_numpy(), from_pandas=True))
         store.insert(con, "forecasts", rows)
     return visits
 

@@ -57,7 +57,7 @@ def simulated_db(tmp_path_factory):
 @pytest.fixture(scope="session")
 def benchmarked_db(tmp_path_factory, simulated_db):
     """The simulated cohorts with a finished run named `base`. Do not write to it."""
-    db = shutil.copy(simulated_db, tmp_path_factory.mktemp("benchmarked"))
+    db = shutil.copy(simulated_db, tmp_path_factory.mktemp("benchmarked") / simulated_db.name)
     cohortcast.benchmark("adni", "macc", "carry-forward,l2c-xgbnw,l2c-delta", run="base", folds=3, workers=1, db=db)
     return db
 

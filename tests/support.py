@@ -1,11 +1,14 @@
 """Shorthand that the tests share."""
 
+import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 from textwrap import dedent
 
 import cohortcast
+from cohortcast.evaluation.design import Layout, read_design
 from cohortcast.schema import store
 from cohortcast.simulate import simulate_cohort
 
@@ -66,3 +69,20 @@ def ingest_simulated(space, name, scale, **settings):
     truth.to_csv(space.folder / f"{name}.csv", index=False)
     space.ingest("table", f"{name}.csv", name, simulated=True)
     return truth
+
+
+def design_of(db, train=("adni",), test=(), folds=4, **settings):
+    return read_design(db, Layout(list(train), list(test), folds, **settings))
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.05)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

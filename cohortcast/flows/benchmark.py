@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 import pandas as pd
 
@@ -119,7 +120,9 @@ def benchmark(
         with run_record.begin(db, name, "benchmark", settings, run_record.fingerprint(design.visits)) as record:
             log.info(f"Run '{record.name}': {len(chosen)} model(s), {own.folds} folds, {len(design.people):,} people.")
             record.training_profile = training_profile(design.work.histories.visits)
-            results = step("train", train_all, design.work, chosen, plan, record.folder, workers, cluster)
+            training = partial(train_all, design.work, chosen, plan, record.folder, workers, cluster)
+            # On a cluster each fold is a task of its own.
+            results = training() if cluster else step("train", training)
             tables, gaps = step("score", tabulate, design, results)
             step("publish", record.publish, db, tables, notes + gaps, own.train + own.test)
         published.append(record.name)

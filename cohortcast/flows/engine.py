@@ -4,6 +4,7 @@ Prefect's API stores flow parameters and exception messages. So flows take only 
 settings, steps pass their data around Prefect, and a failure reaches Prefect without its message.
 """
 
+import logging
 import os
 import sys
 import tomllib
@@ -35,7 +36,16 @@ def import_prefect() -> Any:
     os.environ.update(NO_TELEMETRY)
     import prefect
 
+    for name in ("prefect.flow_runs", "prefect.task_runs"):
+        logging.getLogger(name).addFilter(_without_our_traceback)
     return prefect
+
+
+def _without_our_traceback(record: logging.LogRecord) -> bool:
+    """A stand-in error's traceback says nothing, and a user's mistake should not show one."""
+    if record.exc_info and record.exc_info[0] is StepFailedError:
+        record.exc_info = None
+    return True
 
 
 def api_configured() -> bool:
@@ -76,15 +86,20 @@ def as_flow(steps: Callable[..., Any]) -> Any:
 
     @wraps(steps)
     def guarded(*args: Any, **kwargs: Any) -> Any:
-        errors = _withheld.get()
-        token = _withheld.set([] if errors is None else errors)
-        try:
-            return _guard(lambda: steps(*args, **kwargs))
-        finally:
-            _withheld.reset(token)
+        return _run_guarded(lambda: steps(*args, **kwargs))
 
     name = f"cohortcast-{steps.__name__}"
     return import_prefect().flow(guarded, name=name, validate_parameters=False, persist_result=False)
+
+
+def _run_guarded(work: Callable[[], T]) -> T:
+    # Apart from the flow's own function, which is pickled for a cluster and so cannot name a ContextVar.
+    errors = _withheld.get()
+    token = _withheld.set([] if errors is None else errors)
+    try:
+        return _guard(work)
+    finally:
+        _withheld.reset(token)
 
 
 def step(name: str, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

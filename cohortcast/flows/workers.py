@@ -6,8 +6,9 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
+from itertools import islice
 from typing import Any, TypeVar
 
 from joblib import cpu_count
@@ -63,8 +64,11 @@ def run_tasks(
     threads = dict.fromkeys(_THREAD_SETTINGS, str(max(1, cores() // workers)))
     pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(shared, os.getpid()), env=threads)
     try:
-        pending = {pool.submit(_work_on_shared, work, task) for task in tasks}
-        while pending:
+        # Tasks are handed over a few at a time: the pool cannot be stopped cleanly with a backlog.
+        waiting, pending = iter(tasks), set[Future]()
+        while pending := pending | {
+            pool.submit(_work_on_shared, work, t) for t in islice(waiting, 2 * workers - len(pending))
+        }:
             finished, pending = wait(pending, timeout=1, return_when=FIRST_COMPLETED)
             yield from (future.result() for future in finished)
             tick()

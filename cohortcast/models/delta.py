@@ -29,7 +29,7 @@ QUANTILES = (0.5, 0.25, 0.05, 0.75, 0.95)
 # The size of a typical change: MMSE points, and the logarithm of the ventricles' growth.
 UNITS = np.array([2.0, 0.1], np.float32)
 # The measures that a cohort or a person tends to lack together.
-MODALITIES = [r"(?!marker_).*icv", "cdr_global", "apoe4", "education_years", "married", "marker_.*", "dx"]
+MODALITIES = [r"(?!marker_).*icv", "cdr_global", "apoe4", "education_years", "married", "marker_.*", "dx", "mmse"]
 
 
 def basis(years: np.ndarray) -> np.ndarray:

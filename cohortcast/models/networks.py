@@ -92,6 +92,10 @@ class _Attempt:
         base = study.model
         model = type(base)(base.published | trial.params if trial.params else base.params, base.plan)
         model.arrays = base.arrays
+        if base.plan.quick and not trial.params:
+            # A small cohort gets smaller batches, or an epoch would be only a step or two.
+            rows = len(next(iter(study.data.values())))
+            model.params["batch"] = min(model.params["batch"], max(32, 1 << (rows // 16).bit_length()))
         return cls(study, trial, model, model.network(study.data, model.params, [base.plan.seed, trial.number]))
 
     def advance(self) -> bool:

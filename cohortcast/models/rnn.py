@@ -28,10 +28,10 @@ class MinimalRNN(NetworkForecaster):
         "layers": 1,
         "input_dropout": 0.0,
         "recurrent_dropout": 0.1,
-        "rate": 2e-3,
+        "rate": 3e-3,
         "decay": 1e-5,
         "batch": 128,
-        "epochs": 100,
+        "epochs": 80,
     }
     space: ClassVar = {
         "width": [128, 256, 512],

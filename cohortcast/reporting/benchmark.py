@@ -132,8 +132,14 @@ def _spread(run: Benchmark, cohort: str, folds: pd.DataFrame, published: pd.Data
     )
 
 
-def _grids(run: Benchmark) -> Iterator[Table]:
-    for cohort in run.cohorts if len(run.colours) > 1 else ():
+def _grids(run: Benchmark) -> Iterator[Block]:
+    if len(run.colours) < 2:
+        return
+    yield (
+        "In the grids, ▲ means that the row's model is better than the column's at q < 0.05, and ▼ that it is worse. "
+        "One, two or three stars stand for p below 0.05, 0.001 or 0.00001."
+    )
+    for cohort in run.cohorts:
         rows = []
         for metric in run.metrics_of(cohort):
             order = list(run.ranking(cohort, metric).index)
@@ -143,9 +149,11 @@ def _grids(run: Benchmark) -> Iterator[Table]:
                     test = run.tests.get((cohort, metric, frozenset((model, other))))
                     cells[other] = "" if test is None else _verdict(test, order.index(model) < order.index(other))
                 rows.append([METRICS[metric][0], model, *cells.values()])
-        caption = f"Significance on {cohort}. ▲ the row's model is better than the column's, ▼ worse, at q < 0.05; "
-        caption += "one, two or three stars for p below 0.05, 0.001 or 0.00001."
-        yield Table(caption, pd.DataFrame(rows, columns=["metric", "model", *run.colours]), cohort != run.cohorts[0])
+        yield Table(
+            f"Significance on {cohort}.",
+            pd.DataFrame(rows, columns=["metric", "model", *run.colours]),
+            cohort != run.cohorts[0],
+        )
 
 
 def _verdict(test: pd.Series, better: bool) -> str:

@@ -25,7 +25,7 @@ def cohort_section(con: Connection, cohorts: list[str], runs: list[str]) -> Sect
         Table("The cohorts as they are in the database now.", sizes),
         *(_characteristics(con, run) for run in runs),
         _follow_up(con, cohorts),
-        _missingness(con, cohorts),
+        _missingness(con, cohorts, runs),
         Table("Data issues by kind. The table data_issues has each one's file and line.", issues)
         if len(issues)
         else "The checks found no data issue.",
@@ -64,7 +64,7 @@ def _follow_up(con: Connection, cohorts: list[str]) -> Plot:
     return Plot("Follow-up.", figure)
 
 
-def _missingness(con: Connection, cohorts: list[str]) -> Table:
+def _missingness(con: Connection, cohorts: list[str], runs: list[str]) -> Table:
     names = ["age", *(name for name in VISIT_FIELDS if name != "mri_software")]
     query = (
         f"SELECT cohort, 100 - 100 * count(COLUMNS({names})) / count(*) FROM timepoints {_CHOSEN} GROUP BY 1 ORDER BY 1"
@@ -74,5 +74,5 @@ def _missingness(con: Connection, cohorts: list[str]) -> Table:
     return Table(
         "Missingness: the share of timepoints without each measure.",
         shown.rename_axis("").reset_index(),
-        len(shown) > 16,
+        bool(runs) and len(shown) > 16,
     )

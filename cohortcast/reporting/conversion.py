@@ -80,10 +80,16 @@ def _answer(rows: pd.DataFrame, tests: pd.DataFrame, cohort: str) -> str:
 
 def _roc(frame: Callable[[str], pd.DataFrame], summary: pd.DataFrame) -> Plot:
     counts = frame(
-        """SELECT cohort, population, horizon_months, model, features, round(probability, 2) AS cut
+        """SELECT cohort, population, horizon_months, model, features, cut
             , count(*) FILTER (label = 'pMCI') AS converted, count(*) FILTER (label = 'sMCI') AS stable
-        FROM conversion_predictions JOIN conversion_labels USING (run, cohort, participant_id, horizon_months)
-        WHERE run = ? AND model <> 'logistic' GROUP BY ALL ORDER BY cut DESC"""
+        FROM (
+            SELECT *, ceil(100 * cume_dist() OVER (
+                PARTITION BY cohort, population, horizon_months, model, features ORDER BY probability
+            )) AS cut
+            FROM conversion_predictions JOIN conversion_labels USING (run, cohort, participant_id, horizon_months)
+            WHERE run = ? AND model <> 'logistic'
+        )
+        GROUP BY ALL ORDER BY cut DESC"""
     )
     shown = (
         summary[summary["model"] != "logistic"]
@@ -95,7 +101,7 @@ def _roc(frame: Callable[[str], pd.DataFrame], summary: pd.DataFrame) -> Plot:
     )
     groups = list(counts.groupby(_GROUP))
     titles = [f"{months} months" + f", {population}" * (population != "main") for (population, months), _ in groups]
-    figure, axes = panels(titles, height=3.6)
+    figure, axes = panels(titles, height=3.8, width=4.6 if len(titles) < 3 else 3.3)
     for (_, rows), panel in zip(groups, axes, strict=True):
         palette = colours(sorted(set(rows["name"])))
         for name, line in rows.groupby("name"):

@@ -73,7 +73,7 @@ def cell_text(value: object) -> str:
 
 def _style(value: object) -> str:
     if isinstance(value, str):
-        return {"▲": "better", "▼": "worse"}.get(value[:1], "")
+        return {"▲": "better", "▼": "worse"}.get(value[:1], "long" if len(value) > 26 else "")
     return "number"
 
 

@@ -34,7 +34,7 @@ _BUILT_IN = {
     "l2c-delta": "#D55E00",
 }
 _SPARE = ["#332288", "#882255", "#999933", "#44AA99", "#000000", "#AA4499", "#117733", "#CC6677"]
-_PANEL_WIDTH, _LEGEND_COLUMNS = 3.3, 4
+_LEGEND_COLUMNS = 4
 
 
 def colours(names: Iterable[str]) -> dict[str, str]:
@@ -47,20 +47,24 @@ def panels(
     titles: Sequence[str],
     *,
     height: float = 2.6,
+    width: float = 3.3,
     left: float = 0.65,
     legend: dict[str, str] | None = None,
     share_y: bool = False,
 ) -> tuple[Figure, list[Axes]]:
-    """Titled panels, three to a row, with margins in inches: laying them out automatically is slow."""
-    columns = min(3, len(titles))
+    """Titled panels, three or four to a row, with margins in inches: laying them out automatically is slow."""
+    columns, width = (4, 0.75 * width) if len(titles) == 4 else (min(3, len(titles)), width)
     rows, per_line = -(-len(titles) // columns), _LEGEND_COLUMNS if columns > 2 else columns
     below = 0.55 + (0.2 * -(-len(legend) // per_line) + 0.05 if legend else 0)
-    width, tall = _PANEL_WIDTH * columns + left - 0.5, (height - 0.85) * rows + 0.8 * (rows - 1) + below + 0.3
+    width, tall = width * columns + left - 0.5, (height - 0.85) * rows + 0.8 * (rows - 1) + below + 0.3
     figure = Figure((width, tall))
     margins = {"left": left / width, "right": 1 - 0.15 / width, "bottom": below / tall, "top": 1 - 0.3 / tall}
-    grid = figure.add_gridspec(rows, columns, wspace=0.1 if share_y else 0.27, hspace=0.8 / (height - 0.85), **margins)
+    grid = figure.add_gridspec(
+        rows, columns, wspace=0.1 if share_y else 0.09 * max(columns, 3), hspace=0.8 / (height - 0.85), **margins
+    )
     axes = [figure.add_subplot(grid[at], title=title) for at, title in enumerate(titles)]
     for at, panel in enumerate(axes):
+        panel.locator_params(nbins=5)
         panel.tick_params(labelleft=not share_y or at % columns == 0)
     if legend:
         handles = [Line2D([], [], color=colour, lw=2.5) for colour in legend.values()]

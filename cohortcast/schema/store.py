@@ -210,8 +210,10 @@ def _transaction(draft: Path, *, migrate: bool) -> Iterator[Connection]:
     import sqlalchemy as sa
 
     url = sa.URL.create("duckdb", database=str(draft))
-    engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args={"config": {**_OFFLINE}})
-    with engine.connect() as connection:
+    engine = sa.create_engine(
+        url, poolclass=sa.NullPool, pool_reset_on_return=None, connect_args={"config": {**_OFFLINE}}
+    )
+    with _as_duckdb_errors(), engine.connect() as connection:
         con = connection.connection.driver_connection
         assert con is not None
         con.execute("SET enable_progress_bar = false")
@@ -225,6 +227,16 @@ def _transaction(draft: Path, *, migrate: bool) -> Iterator[Connection]:
         with connection.begin():
             yield con
         con.execute("CHECKPOINT")
+
+
+@contextmanager
+def _as_duckdb_errors() -> Iterator[None]:
+    from sqlalchemy.exc import DBAPIError
+
+    try:
+        yield
+    except DBAPIError as error:
+        raise error.orig or error from None
 
 
 def _rewrite(draft: Path) -> None:

@@ -1,0 +1,187 @@
+"""Forecasts, exported models, recalibration and TADPOLE submissions."""
+
+import io
+import json
+import pickle
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import ingest_simulated
+
+import cohortcast
+from cohortcast import UserError
+from cohortcast.evaluation.tadpole import score_submission, submission
+from cohortcast.features import months_ahead, read_visits
+from cohortcast.forecasting import StoredModel
+from cohortcast.models import Forecaster, as_forecast
+from cohortcast.models.registry import BUILT_IN, get_model
+from cohortcast.schema import store
+
+CLINIC = """
+    participant_id,visit_date,age,diagnosis,mmse
+    once,2020-01-01,70,MCI,26
+    twice,2020-01-01,75,CN,29
+    twice,2021-01-01,76,MCI,25
+    nothing,2020-01-01,80,,
+    """
+VALUES = "SELECT participant_id, horizon_months, p_dem, mmse, mmse_lower, ventricles_icv FROM forecasts ORDER BY ALL"
+
+
+def test_forecasts_are_monthly_from_the_last_visit_and_average_the_folds(benchmarked):
+    benchmarked.table(CLINIC)
+    result = cohortcast.forecast("c", "base", db=benchmarked.db)
+    best = benchmarked.one("SELECT model FROM fitted_models GROUP BY 1 ORDER BY avg(validation_score) LIMIT 1")
+    assert (result.model, result.people, result.unmeasured) == (best, 2, 1)
+    assert "SIMULATED" in str(result)
+    spans = "SELECT participant_id, origin_date::VARCHAR, min(horizon_months), max(horizon_months), count(*) FROM forecasts GROUP BY ALL ORDER BY 1"
+    assert benchmarked.rows(spans) == [("once", "2020-01-01", 1, 120, 120), ("twice", "2021-01-01", 1, 120, 120)]
+    with store.read(benchmarked.db) as con:
+        model, visits = StoredModel.read(con, "base", None), read_visits(con, ["c"])
+    folds = [
+        member.forecast(model.panel(visits, months_ahead(visits, np.array([24.0]))))["mmse"] for member in model.members
+    ]
+    stored = benchmarked.frame("FROM forecasts WHERE horizon_months = 24 ORDER BY participant_id")["mmse"]
+    assert len(folds) == 3 and stored.tolist() == pytest.approx(np.mean(folds, axis=0), abs=1e-4)
+    risks = benchmarked.one("SELECT risk_1y, risk_3y, risk_5y FROM dementia_risk WHERE participant_id = 'once'")
+    assert 0 < risks[0] <= risks[1] <= risks[2] < 1
+
+
+def test_a_cohort_far_outside_the_training_data_is_called_out(benchmarked):
+    benchmarked.table("participant_id,age,mmse\na,25,30\nb,30,29\n")
+    assert any(
+        "far outside" in note and "age" in note for note in cohortcast.forecast("c", "base", db=benchmarked.db).notes
+    )
+    assert not any(
+        "far outside" in note for note in cohortcast.forecast("adni", "base", months=1, db=benchmarked.db).notes
+    )
+
+
+def test_an_exported_model_gives_the_same_forecasts_without_the_training_data(benchmarked, space):
+    for own in (benchmarked, space):
+        own.table(CLINIC)
+    cohortcast.forecast("c", "base", "l2c-delta", db=benchmarked.db)
+    file = space.folder / "model.cohortcast"
+    assert benchmarked.run("export", "--run", "base", "--model", "l2c-delta", file).returncode == 0
+    assert "for 2 people" in space.run("forecast", "--cohort", "c", "--from", file).stdout
+    assert space.rows(VALUES) == benchmarked.rows(VALUES)
+    card = json.loads(zipfile.ZipFile(file).read("model-card.json"))
+    assert (card["format_version"], card["training_cohorts"], card["training_data"]["people"]) == (1, ["adni"], 169)
+    assert card["simulated"] and {row["cohort"] for row in card["accuracy"]} == {"adni", "macc"}
+
+
+def unpacked(data):
+    """The bytes of every file in a zip, through the zips inside it."""
+    if not zipfile.is_zipfile(io.BytesIO(data)):
+        return data
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    return b"".join(unpacked(archive.read(name)) for name in archive.namelist())
+
+
+def test_no_exported_model_holds_an_id_or_somebodys_exact_measurement(space):
+    truth = ingest_simulated(space, "aibl", 0.1).assign(participant_id=lambda t: "SECRET" + t["participant_id"])
+    space.table(truth.to_csv(index=False), "secret.csv", cohort="secret")
+    models = [name for name in BUILT_IN if not get_model(name)[1].unavailable()]
+    cohortcast.benchmark("secret", models=models, folds=3, run="all", workers=1, db=space.db)
+    volumes = truth["icv"].dropna()[lambda icv: icv % 256 > 0]
+    exact = [kind(value).tobytes() for value in volumes for kind in (np.float64, np.float32)]
+    for model in models:
+        cohortcast.export("all", model, space.folder / "model.zip", db=space.db)
+        content = unpacked((space.folder / "model.zip").read_bytes())
+        assert b"SECRET" not in content
+        # Four bytes can match by chance.
+        assert sum(value in content or value[::-1] in content for value in exact) <= 2, model
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"), [("cut", "is damaged"), ("flipped", "is damaged"), ("newer", "was exported by a newer")]
+)
+def test_a_damaged_or_newer_file_is_refused_by_name(benchmarked, damage, message):
+    file = benchmarked.folder / "theirs.zip"
+    card = cohortcast.export("base", "l2c-xgbnw", file, db=benchmarked.db)
+    data = file.read_bytes()
+    if damage == "newer":
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.writestr("model-card.json", json.dumps(card | {"format_version": 2}))
+    else:
+        file.write_bytes(data[:9000] if damage == "cut" else data[:9000] + bytes([data[9000] ^ 1]) + data[9001:])
+    with pytest.raises(UserError, match=rf"theirs\.zip {message}"):
+        cohortcast.forecast("macc", from_=file, db=benchmarked.db)
+
+
+def test_a_model_that_pickles_cannot_be_exported(simulated):
+    class Pickling(Forecaster):
+        def fit(self, train, validation):
+            pass
+
+        def forecast(self, panel):
+            return as_forecast(mmse=np.full(len(panel.pairs), 25))
+
+        def save(self, folder):
+            super().save(folder)
+            (folder / "model.pkl").write_bytes(pickle.dumps(1))
+
+    cohortcast.benchmark("adni", models=[Pickling], run="own", workers=1, db=simulated.db)
+    assert cohortcast.forecast("macc", "own", Pickling, months=1, db=simulated.db).people == 65
+    with pytest.raises(UserError, match=r"model\.pkl"):
+        cohortcast.export("own", "Pickling", simulated.folder / "model.zip", db=simulated.db)
+
+
+def test_recalibration_is_scored_on_other_people_and_travels_with_the_file(benchmarked):
+    truth = ingest_simulated(benchmarked, "oasis", 0.15)
+    # A cohort that declines a point a year faster than any that the model saw.
+    years = (truth["visit_date"] - truth.groupby("participant_id")["visit_date"].transform("min")).dt.days / 365
+    benchmarked.table(truth.assign(mmse=(truth["mmse"] - years).clip(0)).to_csv(index=False))
+    first, second = benchmarked.folder / "first.zip", benchmarked.folder / "second.zip"
+    cohortcast.export("base", "l2c-delta", first, db=benchmarked.db)
+    result = cohortcast.recalibrate("c", first, second, db=benchmarked.db)
+    scores = result.scores.set_index("metric")
+    assert result.used + result.scored == 189
+    assert scores["after"]["mmse_mae"] < 0.8 * scores["before"]["mmse_mae"]
+    runs = [cohortcast.forecast("c", from_=file, months=36, db=benchmarked.db).run for file in (first, second)]
+    means = dict(benchmarked.rows("SELECT run, avg(mmse) FROM forecasts GROUP BY 1"))
+    assert means[runs[1]] < means[runs[0]] - 0.5
+
+
+def test_tadpoles_metrics_worked_by_hand():
+    dates = pd.date_range("2018-01-01", periods=2, freq="MS")
+    centre = np.array([28.0, 26, 20, 18])
+    shares = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1]])
+    forecast = as_forecast(
+        shares, centre, mmse_lower_50=centre - [1, 1, 2, 2], mmse_upper_50=centre + np.array([1, 1, 2, 2])
+    )
+    truth = pd.DataFrame(
+        {
+            "participant_id": ["1", "2"],
+            "visit_date": pd.to_datetime(["2018-01-25", "2018-01-05"]),
+            "diagnosis": ["CN", "DEM"],
+            "mmse": [29, 21],
+        }
+    )
+    scores = score_submission(submission(np.array(["1", "2"]), dates, forecast), truth)
+    wes = (3 / 2 + 1 / 4) / (1 / 2 + 1 / 4)
+    assert scores == pytest.approx(
+        {"mauc": 0.75, "bca": (0.5 + 0.5 + 1) / 3, "mmse_mae": 2, "mmse_wes": wes, "mmse_cpa": 0}
+    )
+
+
+def test_a_tadpole_submission(benchmarked):
+    benchmarked.table(CLINIC)
+    truth = benchmarked.write(
+        "d4.csv", "RID,CognitiveAssessmentDate,Diagnosis,MMSE\nonce,2022-03-01,AD,20\ntwice,2022-06-01,MCI,25\n"
+    )
+    file = benchmarked.folder / "TADPOLE_Submission_Us.csv"
+    scores = cohortcast.tadpole("c", "base", file, model="carry-forward", truth=truth, db=benchmarked.db)
+    table = pd.read_csv(file)
+    assert list(table)[:7] == [
+        "RID",
+        "Forecast Month",
+        "Forecast Date",
+        *(f"{d} relative probability" for d in ("CN", "MCI", "AD")),
+        "MMSE",
+    ]
+    assert (len(table), table["Forecast Date"][0], scores["mmse_mae"]) == (120, "2021-02", 3)
+    assert (table["MMSE 50% CI lower"] < table["MMSE 50% CI upper"]).all() and "mmse_wes" in scores
+    with pytest.raises(UserError, match="trained on people of 'adni'"):
+        cohortcast.tadpole("adni", "base", file, start="2003-01", db=benchmarked.db)

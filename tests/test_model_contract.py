@@ -1,0 +1,124 @@
+"""The contract that every built-in model joins by being registered."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import design_of
+
+from cohortcast.features import months_ahead, panel_for, read_visits
+from cohortcast.models.panel import INTERVALS, PROBABILITIES, Panel
+from cohortcast.models.registry import BUILT_IN, get_model
+from cohortcast.models.search import Plan
+from cohortcast.schema import store
+from cohortcast.schema.catalogue import L2C_REGIONS
+
+# Short training, where a model has such a setting.
+BRIEF = {"epochs": 3, "iterations": 30, "members": 2}
+
+
+@pytest.fixture(scope="module")
+def fold(simulated_db):
+    return design_of(simulated_db).work.fold(0)
+
+
+@pytest.fixture(scope="module", params=BUILT_IN)
+def kind(request):
+    model = get_model(request.param)[1]
+    if reason := model.unavailable():
+        pytest.skip(reason)
+    return model
+
+
+def fitted(kind, train, validation, seed=0):
+    model = kind({key: value for key, value in BRIEF.items() if key in kind.defaults}, Plan(seed=seed))
+    model.fit(train, validation)
+    return model
+
+
+@pytest.fixture(scope="module")
+def model(kind, fold):
+    return fitted(kind, fold.train, fold.validation)
+
+
+@pytest.fixture(scope="module")
+def visits(simulated_db):
+    """Another cohort, in which some people lack an age, a scan, or all but a diagnosis."""
+    with store.read(simulated_db) as con:
+        visits = read_visits(con, ["macc"])
+    scans = [*L2C_REGIONS, "icv", *(f"{region}_icv" for region in L2C_REGIONS)]
+    for person, columns in enumerate([["age"], scans, [*scans, "mmse", "cdr_global"], ["dx", "apoe4", "male"]]):
+        visits.loc[visits["person"] == person, columns] = np.nan
+    return visits
+
+
+def ahead(visits):
+    return panel_for(visits, months_ahead(visits, np.array([0.2, 12, 60, 360])))
+
+
+def test_forecasts_are_complete_and_in_range(model, visits):
+    forecast = model.forecast(ahead(visits))
+    assert len(forecast) == 4 * visits["person"].nunique()
+    assert forecast.notna().all().all()
+    np.testing.assert_allclose(forecast[PROBABILITIES].sum(axis=1), 1)
+    assert forecast["mmse"].between(0, 30).all()
+    assert forecast[[*PROBABILITIES, "ventricles_icv"]].stack().between(0, 1).all()
+    for name in ("mmse", "ventricles_icv") if INTERVALS[0] in forecast else ():
+        ends = forecast[[f"{name}_lower", f"{name}_lower_50", name, f"{name}_upper_50", f"{name}_upper"]]
+        assert (np.diff(ends, axis=1) >= 0).all()
+
+
+def test_saving_and_loading_changes_nothing(kind, model, visits):
+    panel = ahead(visits)
+    pd.testing.assert_frame_equal(
+        kind.from_archive(model.to_archive()).forecast(panel), model.forecast(panel), check_exact=True
+    )
+
+
+def test_a_seed_repeats(kind, model, fold):
+    again = fitted(kind, fold.train, fold.validation)
+    pd.testing.assert_frame_equal(again.forecast(fold.validation), model.forecast(fold.validation), check_exact=True)
+
+
+def test_a_forecast_does_not_depend_on_who_else_is_in_the_batch(model, visits):
+    panel = ahead(visits)
+    together = model.forecast(panel)
+    for person in (2, 7):
+        alone = model.forecast(panel.of(np.array([person])))
+        np.testing.assert_allclose(alone, together[panel.pairs["person"] == person], rtol=2e-3, atol=1e-5)
+
+
+def test_a_forecast_does_not_depend_on_later_visits(model, new_space, simulated_db):
+    spaces = new_space(simulated_db), new_space(simulated_db)
+    last_visits = """SELECT participant_id, max(visit_date) AS visit_date, 3 AS mmse, 'DEM' AS diagnosis, 3 AS cdr_global
+        FROM timepoints WHERE cohort = 'macc' GROUP BY ALL"""
+    spaces[1].table(spaces[1].frame(last_visits).to_csv(index=False), cohort="macc")
+    first, second = (design_of(space.db, ["macc"]).work.halves for space in spaces)
+    assert not first.pairs["target_mmse"].equals(second.pairs["target_mmse"])
+    pd.testing.assert_frame_equal(model.forecast(first), model.forecast(second), check_exact=True)
+
+
+def test_a_cohort_with_no_scans_and_two_classes_trains_on_what_it_has(kind, fold, visits):
+    def plain(panel):
+        frames = [frame.copy() for frame in (panel.visits, panel.pairs)]
+        for frame in frames:
+            frame[[name for name in frame if "icv" in name or name in L2C_REGIONS]] = np.nan
+            stages = [name for name in frame if name.endswith("dx") and "since" not in name]
+            frame[stages] = frame[stages].replace(1, 0)
+        return Panel(*frames)
+
+    forecast = fitted(kind, plain(fold.train), plain(fold.validation)).forecast(plain(ahead(visits)))
+    assert forecast["ventricles_icv"].isna().all()
+    assert forecast[["mmse", *PROBABILITIES]].notna().all().all()
+    # AD-Map's probabilities come from the CDR, not from the classes that it saw.
+    assert kind.name == "ad-map" or (forecast["p_mci"] == 0).all()
+
+
+def test_it_tunes_over_its_published_space(kind, fold):
+    class Brief(kind):
+        published = {"batch": 512, "epochs": 2}  # noqa: RUF012
+        space = {key: [30] if key == "iterations" else list(values)[:2] for key, values in kind.space.items()}  # noqa: RUF012
+
+    (tuned,) = Brief.tune([fold], Plan(trials=2))
+    assert len(tuned.trials) == (2 * kind.searches if kind.space else 1)
+    assert all(trial.params[key] in values for trial in tuned.trials for key, values in Brief.space.items())
+    assert Brief.from_archive(tuned.archive).forecast(fold.validation).notna().all().all()

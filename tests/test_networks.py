@@ -1,0 +1,186 @@
+"""The stacked trainer and the two networks, against plain torch and scikit-learn."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from plain_networks import PlainFNN, PlainRNN, on_the_grid
+from sklearn.preprocessing import QuantileTransformer
+from support import design_of
+
+from cohortcast.models import scaling
+from cohortcast.models.fnn import L2CFNN, Perceptron
+from cohortcast.models.rnn import MinimalRNN
+from cohortcast.models.rnn_cell import Recurrent
+from cohortcast.models.search import Plan
+from cohortcast.models.stack import Stack
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+FNN = {
+    "widths": [24, 16],
+    "dropout": 0.0,
+    "slope": 0.05,
+    "rate": 0.05,
+    "decay": 1e-3,
+    "momentum": 0.9,
+    "gamma": 0.5,
+    "batch": 256,
+}
+RNN = {
+    "width": 12,
+    "layers": 2,
+    "input_dropout": 0.2,
+    "recurrent_dropout": 0.3,
+    "rate": 1e-3,
+    "decay": 1e-4,
+    "batch": 32,
+}
+
+
+@pytest.fixture(scope="module")
+def work(simulated_db):
+    return design_of(simulated_db).work
+
+
+def data_for(kind, fold, device="cpu"):
+    return {name: torch.tensor(rows, device=device) for name, rows in kind().prepare(fold.train)[0].items()}
+
+
+def copy_into(layer, weights, name):
+    layer.weight.data = weights[name].T.clone()
+    if layer.bias is not None:
+        layer.bias.data = weights[f"{name}_bias"][0].clone()
+
+
+def test_the_fnn_has_the_papers_101_inputs(work):
+    assert data_for(L2CFNN, work.fold(0))["x"].shape[1] == 101
+
+
+@pytest.mark.parametrize(
+    ("name", "optimiser"), [("sgd", torch.optim.SGD), ("adam", torch.optim.Adam), ("adamw", torch.optim.AdamW)]
+)
+def test_training_matches_a_plain_torch_loop(work, name, optimiser):
+    data, kind = data_for(L2CFNN, work.fold(0)), type("Member", (Perceptron,), {"optimiser": name})
+    params = FNN | {"rate": 0.05 if name == "sgd" else 1e-3}
+    member, twin, plain = kind(data, params, 1), kind(data, params, 1), PlainFNN(101, FNN["widths"], 0.05, 0)
+    for layer, key in zip(plain.linears, ["layer0", "layer1", "head"], strict=True):
+        copy_into(layer, member.weights, key)
+    steps = optimiser(
+        plain.parameters(), params["rate"], weight_decay=1e-3, **({"momentum": 0.9} if name == "sgd" else {})
+    )
+    schedule, stack = torch.optim.lr_scheduler.ExponentialLR(steps, 0.5), Stack([member])
+    for _ in range(2):
+        twin.random.bit_generator.state = member.random.bit_generator.state
+        for rows in torch.from_numpy(twin.order()).split(256):
+            steps.zero_grad()
+            plain.loss(data["x"][rows], data["y"][rows]).backward()
+            steps.step()
+        schedule.step()
+        stack.train_epoch()
+    torch.testing.assert_close(member.weights["layer0"], plain.linears[0].weight.data.T, atol=2e-5, rtol=1e-4)
+
+
+def test_the_rnns_loss_and_gradients_match_plain_autograd(work):
+    data = data_for(MinimalRNN, work.fold(0))
+    member, plain = Recurrent(data, RNN, 1), PlainRNN(11, 12, 2)
+    rows = member.order()[:32]
+    batch = {name: values[rows] for name, values in data.items()}
+    layers = {"head": plain.head} | {
+        f"{name}{k}": own[k]
+        for k in range(2)
+        for name, own in [("input", plain.inputs), ("gate", plain.gates), ("memory", plain.memories)]
+    }
+    for name, layer in layers.items():
+        copy_into(layer, member.weights, name)
+    stack, masks = Stack([member]), [(torch.rand(32, width) > 0.3) / 0.7 for width in (11, 12, 12)]
+    stack.mask = lambda place, rows, width: masks[place][None]
+    ours = Recurrent.loss(stack, {name: values[None] for name, values in batch.items()}, torch.ones(1, 32))
+    assert (masks[0][:, :3] == 1).all(), "the diagnosis is never dropped"
+    theirs = plain.loss(*on_the_grid(batch), batch["start"], masks)
+    (ours.sum() + theirs).backward()
+    torch.testing.assert_close(ours[0], theirs, rtol=1e-4, atol=1e-4)
+    for name, layer in layers.items():
+        torch.testing.assert_close(stack.weights[name].grad[0], layer.weight.grad.T, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("model", "variants"),
+    [
+        (
+            L2CFNN,
+            [FNN | {"dropout": 0.3}, FNN | {"widths": [8, 32], "slope": 0.1, "momentum": 0.5}, FNN | {"dropout": 0.1}],
+        ),
+        (MinimalRNN, [RNN, RNN | {"width": 20, "input_dropout": 0.0}, RNN | {"recurrent_dropout": 0.0, "rate": 1e-4}]),
+    ],
+)
+def test_a_stacked_member_matches_the_same_model_trained_alone(work, model, variants, device):
+    tables = [data_for(model, work.fold(number), device) for number in range(3)]
+    tables[1] = {name: values[: len(values) // 2] for name, values in tables[1].items()}
+    together, alone = ([model.network(tables[k], params, k) for k, params in enumerate(variants)] for _ in range(2))
+    # Regrouping between epochs, as when a trial is pruned, must lose nothing either.
+    for group in (together, together[::-1]):
+        Stack(group).train_epoch()
+    for stacked, single in zip(together, alone, strict=True):
+        start, stack = single.weights["head"].clone(), Stack([single])
+        stack.train_epoch()
+        stack.train_epoch()
+        assert not torch.equal(start, single.weights["head"].cpu())
+        torch.testing.assert_close(stacked.weights, single.weights, atol=1e-4, rtol=1e-3)
+
+
+def test_dropout_keeps_the_mean(work):
+    stack = Stack([Perceptron(data_for(L2CFNN, work.fold(0)), FNN | {"dropout": 0.3}, 0)])
+    stack.train_epoch()
+    mask = stack.mask(0, 256, 128)
+    assert (mask.mean().item(), (mask == 0).float().mean().item()) == pytest.approx((1, 0.3), abs=0.02)
+
+
+def test_bfloat16_training_reaches_the_same_accuracy(work):
+    fold, errors = work.fold(0), []
+    for precision in ("float32", "bfloat16"):
+        model = L2CFNN({"epochs": 4}, Plan(quick=False, precision=precision))
+        model.fit(fold.train, fold.validation)
+        errors.append((model.forecast(fold.train)["mmse"] - fold.train.pairs["target_mmse"]).abs().mean())
+    assert errors[0] != errors[1] and errors[1] == pytest.approx(errors[0], rel=0.1)
+
+
+def test_skipping_idle_epochs_changes_no_forecast(work):
+    class Diligent(L2CFNN):
+        def idle(self, network):
+            return False
+
+    fold, params = work.fold(0), FNN | {"gamma": 0.1, "epochs": 25}
+    models = [kind(params, Plan(quick=False)) for kind in (L2CFNN, Diligent)]
+    for model in models:
+        model.fit(fold.train, fold.validation)
+    np.testing.assert_allclose(*(model.forecast(fold.validation) for model in models), atol=1e-7)
+
+
+def test_the_quantile_transform_is_scikit_learns():
+    random = np.random.default_rng(0)
+    train, new = random.gamma(2, 3, 900).round(), np.arange(-2, 40, 0.25)
+    theirs = QuantileTransformer(n_quantiles=900, output_distribution="normal").fit(train[:, None])
+    # scikit-learn's own knots carry rounding noise that splits ties, so the comparison uses exact ones.
+    theirs.quantiles_ = np.sort(train)[:, None]
+    np.testing.assert_allclose(
+        scaling.to_normal(new, scaling.quantile_knots(train)), theirs.transform(new[:, None])[:, 0], atol=1e-6
+    )
+
+
+def test_rank_targets_break_ties_and_their_table_is_small_and_clamped():
+    values = np.append(np.random.default_rng(0).integers(10, 31, 5000).astype(float), np.nan)
+    z, table = scaling.rank_targets(values, np.random.default_rng(0))
+    assert len(np.unique(z[:-1])) == 5000 and np.isnan(z[-1]) and table.shape == (2, 1000)
+    assert np.mean(scaling.from_ranks(z[:-1], table) == values[:-1]) > 0.97
+    assert scaling.from_ranks(np.array([-9.0, 9.0]), table).tolist() == [10, 30]
+
+
+def test_the_trainers_import_with_torch_numpy_and_pandas_alone():
+    script = (
+        "import sys, cohortcast.models.fnn, cohortcast.models.rnn\n"
+        "print(*{'duckdb', 'optuna', 'scipy', 'sklearn', 'xgboost', 'prefect', 'sqlalchemy', 'pandera'} & set(sys.modules))"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "\n"
