@@ -13,6 +13,8 @@ import pandas as pd
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 COMMAND = [sys.executable, "-m", "cohortcast"]
+# The plain implementations that the tests check against are also the baselines.
+sys.path.append(str(ROOT / "tests"))
 
 
 @contextmanager

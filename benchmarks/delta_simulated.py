@@ -19,7 +19,8 @@ PUBLISHED = ["l2c-xgbnw", "l2c-xgbw", "l2c-fnn", "minimal-rnn", "ad-map"]
 SETTINGS = {"gradual": 101, "stepwise": 102}
 SCALES = {"adni": 0.2, "aibl": 1, "macc": 0.6, "oasis": 0.3}
 SCORES = """
-    SELECT model, cohort, metric, avg(value) AS value, (SELECT sum(seconds) FROM fitted_models WHERE run = $1) AS seconds
+    SELECT model, cohort, metric, avg(value) AS value
+        , (SELECT sum(seconds) FROM fitted_models WHERE run = $1) AS seconds
     FROM scores WHERE run = $1 AND analysis = 'overall' GROUP BY ALL"""
 
 

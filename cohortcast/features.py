@@ -35,10 +35,8 @@ def require_markers(con: Connection, cohorts: Sequence[str], markers: Sequence[s
         name for name in VISIT_FIELDS if CATALOGUE[name].kind == "number" and name not in (*L2C_MEASURES, *L2C_REGIONS)
     ]
     chosen = "WHERE list_contains(?, cohort)"
-    counts = store.rows(con, f"SELECT count(COLUMNS({numeric})) FROM timepoints {chosen}", cohorts)[0]
-    held = [name for name in numeric if counts[name]] + store.column(
-        con, f"SELECT DISTINCT marker FROM markers {chosen}", cohorts
-    )
+    held = store.filled_columns(con, f"timepoints {chosen}", numeric, cohorts)
+    held += store.column(con, f"SELECT DISTINCT marker FROM markers {chosen}", cohorts)
     for marker in markers:
         require_known("extra marker of the training cohorts", marker, held)
 

@@ -37,7 +37,8 @@ def test_the_first_half_predicts_the_second_for_every_model_and_fold(base):
         for row in own.iloc[len(own) // 2 :].itertuples()
     ]
     found = base.rows(
-        "SELECT participant_id, month, horizon_months, count(*) FROM predictions WHERE cohort = 'macc' GROUP BY ALL ORDER BY ALL"
+        "SELECT participant_id, month, horizon_months, count(*) FROM predictions WHERE cohort = 'macc' "
+        "GROUP BY ALL ORDER BY ALL"
     )
     assert found == [(*row, 9) for row in expected]
 
@@ -69,7 +70,8 @@ def test_scores_follow_from_the_predictions(base):
         assert [scores.loc[(cohort, *key), "value"] for key in expected] == pytest.approx(list(expected.values()))
         assert scores.loc[(cohort, "overall", "all", "mmse_mae"), "people"] == len(person_errors(own))
     mean = base.one(
-        "SELECT avg(value) FROM scores WHERE model = 'l2c-delta' AND cohort = 'adni' AND analysis = 'overall' AND metric = 'mauc'"
+        "SELECT avg(value) FROM scores WHERE model = 'l2c-delta' AND cohort = 'adni' AND analysis = "
+        "'overall' AND metric = 'mauc'"
     )
     assert base.one("SELECT mauc FROM leaderboard WHERE model = 'l2c-delta' AND cohort = 'adni'") == pytest.approx(mean)
 
@@ -119,10 +121,14 @@ def test_input_visits_and_ad_only_change_what_the_model_sees(space):
 
 def test_nothing_from_a_test_participant_shapes_training(simulated, base):
     change = """SELECT participant_id, visit_date, 11 AS mmse, 'DEM' AS diagnosis FROM timepoints
-        WHERE cohort = 'adni' AND participant_id IN (SELECT participant_id FROM splits WHERE fold = 0 AND role = 'test')"""
+        WHERE cohort = 'adni'
+            AND participant_id IN (SELECT participant_id FROM splits WHERE fold = 0 AND role = 'test')"""
     simulated.table(base.frame(change).to_csv(index=False), cohort="adni")
     cohortcast.benchmark("adni", "macc", "l2c-xgbnw,l2c-delta", folds=3, workers=2, db=simulated.db)
-    query = "SELECT model, participant_id, month, mmse, p_dem FROM predictions WHERE cohort = 'macc' AND model LIKE 'l2c%' AND fold = {} ORDER BY ALL"
+    query = (
+        "SELECT model, participant_id, month, mmse, p_dem FROM predictions WHERE cohort = 'macc' AND model "
+        "LIKE 'l2c%' AND fold = {} ORDER BY ALL"
+    )
     # One process against two also shows that the number of workers changes nothing.
     assert simulated.rows(query.format(0)) == base.rows(query.format(0))
     assert simulated.rows(query.format(1)) != base.rows(query.format(1))

@@ -12,7 +12,10 @@ HEAVY = "{'torch', 'xgboost', 'prefect'}"
 )
 def test_light_commands_import_nothing_heavy(space, arguments):
     space.write("visits.csv", "participant_id,month,mmse\na,0,29\n")
-    script = f"import atexit, sys; atexit.register(lambda: print({HEAVY} & set(sys.modules))); from cohortcast.cli import main; main()"
+    script = (
+        f"import atexit, sys; atexit.register(lambda: print({HEAVY} & set(sys.modules))); from cohortcast.cli "
+        "import main; main()"
+    )
     result = subprocess.run(
         [sys.executable, "-c", script, *arguments], cwd=space.folder, capture_output=True, text=True, check=True
     )

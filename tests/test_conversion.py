@@ -82,8 +82,8 @@ def study(tmp_path_factory):
 def test_results_agree_with_plain_scikit_learn_on_the_same_splits(study):
     people = study.frame("""
         SELECT participant_id, label = 'pMCI' AS y, sex = 'F' AS female, education_years, mmse, cdr_sb
-        FROM conversion_labels JOIN participants USING (cohort, participant_id) JOIN timepoints USING (cohort, participant_id)
-        ANTI JOIN missing_images USING (cohort, participant_id)
+        FROM conversion_labels JOIN participants USING (cohort, participant_id)
+        JOIN timepoints USING (cohort, participant_id) ANTI JOIN missing_images USING (cohort, participant_id)
         WHERE run = 's' AND cohort = 'adni' AND month = 0 AND label IS NOT NULL AND fdg IS NOT NULL ORDER BY 1""")
     x, y = people.iloc[:, 2:].to_numpy(float), people["y"].to_numpy(int)
     train, test = stratified_splits(y, 6, 0)[4]
@@ -110,9 +110,15 @@ def test_results_agree_with_plain_scikit_learn_on_the_same_splits(study):
 
 
 def test_compared_sets_share_people_and_splits_and_losses_are_counted(study):
-    groups = "SELECT list((split, participant_id) ORDER BY split, participant_id) AS who FROM conversion_predictions WHERE run = 's' AND cohort = 'adni' GROUP BY model, features"
+    groups = (
+        "SELECT list((split, participant_id) ORDER BY split, participant_id) AS who FROM "
+        "conversion_predictions WHERE run = 's' AND cohort = 'adni' GROUP BY model, features"
+    )
     assert study.one(f"SELECT count(*), count(DISTINCT who) FROM ({groups})") == (12, 1)
-    lacking = "SELECT count(*) FROM conversion_labels JOIN timepoints USING (cohort, participant_id) WHERE run = 's' AND cohort = 'adni' AND month = 0 AND label IS NOT NULL AND fdg IS NULL"
+    lacking = (
+        "SELECT count(*) FROM conversion_labels JOIN timepoints USING (cohort, participant_id) WHERE run = "
+        "'s' AND cohort = 'adni' AND month = 0 AND label IS NOT NULL AND fdg IS NULL"
+    )
     assert (
         study.one("SELECT people FROM conversion_inclusion WHERE run = 's' AND cohort = 'adni' AND step = 'lacks fdg'")
         == study.one(lacking)
@@ -232,7 +238,10 @@ def test_risks_are_calibrated_despite_balanced_classes_and_censoring():
 
 def test_only_people_with_mci_now_and_no_outcome_get_a_risk(study):
     latest = "SELECT cohort, participant_id, arg_max(diagnosis, month) AS now FROM timepoints GROUP BY ALL"
-    query = f"SELECT DISTINCT now, label FROM conversion_risks JOIN ({latest}) USING (cohort, participant_id) LEFT JOIN conversion_labels USING (run, cohort, participant_id)"
+    query = (
+        f"SELECT DISTINCT now, label FROM conversion_risks JOIN ({latest}) USING (cohort, participant_id) "
+        "LEFT JOIN conversion_labels USING (run, cohort, participant_id)"
+    )
     assert study.rows(query) == [("MCI", None)]
 
 
@@ -241,7 +250,8 @@ def test_the_papers_tables_run_as_far_as_the_data_allow(study, new_space):
     result = space.run("conversion", "--cohort", "adni", "--paper-tables", "--splits", "2", "--run", "p")
     assert "Left out, as too few people have the features: base+t1-score" in result.stdout
     rows = space.rows(
-        "SELECT population, published_auc FROM conversion_summary WHERE run = 'p' AND model = 'forest' AND features = 'base'"
+        "SELECT population, published_auc FROM conversion_summary WHERE run = 'p' AND model = 'forest' "
+        "AND features = 'base'"
     )
     assert rows == [("tables-2-3", 0.726), ("tables-4-5", 0.711), ("tables-6-7", 0.75)]
 

@@ -35,7 +35,10 @@ def test_forecasts_are_monthly_from_the_last_visit_and_average_the_folds(benchma
     best = benchmarked.one("SELECT model FROM fitted_models GROUP BY 1 ORDER BY avg(validation_score) LIMIT 1")
     assert (result.model, result.people, result.unmeasured) == (best, 2, 1)
     assert "SIMULATED" in str(result)
-    spans = "SELECT participant_id, origin_date::VARCHAR, min(horizon_months), max(horizon_months), count(*) FROM forecasts GROUP BY ALL ORDER BY 1"
+    spans = (
+        "SELECT participant_id, origin_date::VARCHAR, min(horizon_months), max(horizon_months), count(*) "
+        "FROM forecasts GROUP BY ALL ORDER BY 1"
+    )
     assert benchmarked.rows(spans) == [("once", "2020-01-01", 1, 120, 120), ("twice", "2021-01-01", 1, 120, 120)]
     with store.read(benchmarked.db) as con:
         model, visits = StoredModel.read(con, "base", None), read_visits(con, ["c"])

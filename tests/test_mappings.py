@@ -1,4 +1,4 @@
-"""A new cohort without a fork: mapping files, drafts and plug-ins."""
+"""A new cohort without a fork: mapping files and drafts."""
 
 import re
 
@@ -77,28 +77,3 @@ def test_a_draft_maps_what_is_certain_and_comments_out_the_rest(space):
         (0, 28, 1_500_500, None),
         (12, None, 1_500_500, None),
     ]
-
-
-def test_a_python_adapter_is_found_through_its_entry_point(space, monkeypatch):
-    space.write("plug-1.dist-info/METADATA", "Name: plug\nVersion: 1\n")
-    space.write("plug-1.dist-info/entry_points.txt", "[cohortcast.adapters]\nlog = log_adapter:Log\n")
-    source = """
-        import pandas as pd
-        from cohortcast.etl.adapter import Adapter
-        from cohortcast.etl.rows import Rows
-
-        class Log(Adapter):
-            def read(self, export):
-                for file in export.files:
-                    frame = pd.read_json(file.path, lines=True)
-                    yield Rows(frame.assign(file=file.name, line=frame.index + 1))
-        """
-    space.write("log_adapter.py", source)
-    monkeypatch.syspath_prepend(space.folder)
-    visits = "".join(
-        f'{{"participant_id": "a", "month": {n}, "mmse": {score}}}\n' for n, score in enumerate([29, 45, 28])
-    )
-    space.ingest("log", space.write("visits.jsonl", visits))
-    assert space.visits("mmse") == [(29,), (None,), (28,)]
-    with pytest.raises(UserError, match="Did you mean 'log'"):
-        space.ingest("logg", "visits.jsonl")

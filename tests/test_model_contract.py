@@ -89,7 +89,8 @@ def test_a_forecast_does_not_depend_on_who_else_is_in_the_batch(model, visits):
 
 def test_a_forecast_does_not_depend_on_later_visits(model, new_space, simulated_db):
     spaces = new_space(simulated_db), new_space(simulated_db)
-    last_visits = """SELECT participant_id, max(visit_date) AS visit_date, 3 AS mmse, 'DEM' AS diagnosis, 3 AS cdr_global
+    last_visits = """SELECT participant_id, max(visit_date) AS visit_date
+            , 3 AS mmse, 'DEM' AS diagnosis, 3 AS cdr_global
         FROM timepoints WHERE cohort = 'macc' GROUP BY ALL"""
     spaces[1].table(spaces[1].frame(last_visits).to_csv(index=False), cohort="macc")
     first, second = (design_of(space.db, ["macc"]).work.halves for space in spaces)
@@ -122,3 +123,11 @@ def test_it_tunes_over_its_published_space(kind, fold):
     assert len(tuned.trials) == (2 * kind.searches if kind.space else 1)
     assert all(trial.params[key] in values for trial in tuned.trials for key, values in Brief.space.items())
     assert Brief.from_archive(tuned.archive).forecast(fold.validation).notna().all().all()
+
+
+def test_a_cohort_with_only_the_mmse_trains(kind, space):
+    rows = [f"{n},{70 + n + 2 * k},{30 - k * (n % 4)}" for n in range(16) for k in range(4)]
+    space.table("\n".join(["participant_id,age,mmse", *rows, ""]))
+    fold = design_of(space.db, ["c"]).work.fold(0)
+    forecast = fitted(kind, fold.train, fold.validation).forecast(fold.validation)
+    assert forecast["mmse"].notna().all() and forecast[[*PROBABILITIES, "ventricles_icv"]].isna().all().all()

@@ -52,7 +52,7 @@ def _readings(text: str, births: bool) -> date | dict[str, date] | None:
     if re.fullmatch(r"[1-6]\d{4}(\.\d+)?", text):
         return _SPREADSHEET_EPOCH + timedelta(int(float(text)))
     if compact := re.fullmatch(r"(\d{4})(\d\d)(\d\d)", text):
-        return _date(*compact.groups())
+        return _date(compact[1], compact[2], compact[3])
     words = re.findall(r"[0-9]+|[^\W\d_]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text.lower()))
     numbers = [word for word in words if word.isascii() and word.isdigit()]
     months = [at for word in words for at, name in enumerate(_MONTHS, 1) if len(word) > 2 and name.startswith(word)]

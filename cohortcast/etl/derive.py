@@ -20,8 +20,7 @@ def derive(con: Connection) -> None:
 
     temporary("batch", "FROM records SEMI JOIN touched USING (cohort, participant_id)")
     _refuse_crowds(con)
-    counts = store.rows(con, f"SELECT count(COLUMNS({VISIT_FIELDS})) FROM batch")[0]
-    present = [name for name, count in counts.items() if count]
+    present = store.filled_columns(con, "batch", VISIT_FIELDS)
     temporary("placed", render("placed", records="batch"))
     _refuse_mixed_clocks(con)
     temporary("merged", render("merged", present=present))
@@ -46,14 +45,10 @@ def materialise_features(con: Connection) -> None:
     pairs = "SELECT sum(n * (n - 1) // 2) FROM (SELECT count(*) AS n FROM usable GROUP BY cohort, participant_id)"
     if (count := store.column(con, pairs)[0] or 0) > MAX_PAIRS:
         raise UserError(f"These visits make {count:,} pairs, past the limit of {MAX_PAIRS:,}. Split the cohort.")
+    # The columns of a measure that nobody has are left to be NULL, which saves their windows.
+    person, measures = "cohort, participant_id", store.filled_columns(con, "usable", L2C_MEASURES)
     features = render(
-        "l2c",
-        visits="usable",
-        targets="usable",
-        person="cohort, participant_id",
-        measures=L2C_MEASURES,
-        last_only=False,
-        answers=True,
+        "l2c", visits="usable", targets="usable", person=person, measures=measures, last_only=False, answers=True
     )
     con.execute(f"INSERT INTO l2c_features BY NAME {features}")
 
@@ -62,7 +57,8 @@ def _refuse_crowds(con: Connection) -> None:
     crowded = con.execute(
         f"""SELECT participant_id, count(DISTINCT coalesce(visit_date::VARCHAR, month::VARCHAR, age::VARCHAR)) AS n
         FROM batch
-        WHERE participant_id IN (SELECT participant_id FROM batch GROUP BY ALL HAVING count(*) > {MAX_VISITS_PER_PERSON})
+        SEMI JOIN (SELECT participant_id FROM batch GROUP BY ALL HAVING count(*) > {MAX_VISITS_PER_PERSON})
+            USING (participant_id)
         GROUP BY participant_id HAVING n > {MAX_VISITS_PER_PERSON}"""
     ).fetchone()
     if crowded:

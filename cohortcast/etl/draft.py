@@ -17,7 +17,7 @@ _ALIASES = {
     "participant_id": r"(subj(ect)?|participant|patient|person|study|sub|pt|record)_?(id|no|number)?|r?id",
     "visit_code": r"viscode2?|wave|visit(_?(no|num|number))?|session(_id)?",
     "visit_date": r"(visit|exam|assessment|examination)?_?date(_of_(visit|assessment))?|visdate",
-    "month": r"(days?|weeks?|months?|years?)(_(since|from|after|to|bl).*)?|(time|delay|follow_?up)_.*(days|months|years)",
+    "month": r"(day|week|month|year)s?(_(since|from|after|to|bl).*)?|(time|delay|follow_?up)_.*(days|months|years)",
     "age": r"age_(at_)?(visit|years|exam)",
     "birth_date": r"dob|date_of_birth|birth_?(year|date)|year_of_birth",
     "sex": r"gender|m_f|ptgender",

@@ -33,7 +33,8 @@ class Forecasted:
 
     def __str__(self) -> str:
         lines = [
-            f"Forecast {self.months} months for {self.people:,} people of {self.cohort} with {self.model} (run '{self.run}')."
+            f"Forecast {self.months} months for {self.people:,} people of {self.cohort} with {self.model} "
+            f"(run '{self.run}')."
         ]
         if self.unmeasured:
             lines.append(f"{self.unmeasured:,} people have nothing measured, and get no forecast.")

@@ -98,7 +98,7 @@ def ingest(
         step("load", _load, db, cohort, source, on_vanish, twin, simulated)
         return _summary(db, cohort, source, changed=True)
     if twin["path"] != str(path):
-        source.notes.append(f"This is the same export as {twin['path']}.")
+        source.notes.append(f"This is the same export as {twin['path']}, which stays the source that refresh reads.")
     return _summary(db, cohort, source, changed=False)
 
 

@@ -24,7 +24,10 @@ def withdraw(cohort: str, ids: str | Sequence[str], *, db: store.Database = None
     people = list(dict.fromkeys([ids] if isinstance(ids, str) else map(str, ids)))
     with store.read_current(db) as con:
         require_cohorts(con, [cohort])
-        named = "SELECT participant_id FROM records WHERE cohort = $1 UNION SELECT participant_id FROM data_issues WHERE cohort = $1"
+        named = (
+            "SELECT participant_id FROM records WHERE cohort = $1 UNION SELECT participant_id FROM "
+            "data_issues WHERE cohort = $1"
+        )
         known = set(
             store.column(con, named + " UNION SELECT participant_id FROM predictions WHERE cohort = $1", cohort)
         )
@@ -41,6 +44,8 @@ def withdraw(cohort: str, ids: str | Sequence[str], *, db: store.Database = None
             con.executemany(
                 "INSERT OR IGNORE INTO withdrawals VALUES (?, ?, ?)", [(cohort, digest(p), store.now()) for p in people]
             )
+        # A failed scheduled refresh may have quoted one of their cells there.
+        store.beside(store.locate(db), "refresh.log").unlink(missing_ok=True)
     return len(people)
 
 

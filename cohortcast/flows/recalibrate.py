@@ -53,7 +53,7 @@ def recalibrate(
     check_numbers(seed=seed)
     path, model = store.output_path(db, output), read_model(Path(from_).expanduser())
     # An earlier recalibration is replaced, not built upon.
-    settings = model.settings | {"recalibration": None}
+    settings: dict = model.settings | {"recalibration": None}
     with store.read_current(db) as con:
         inputs, targets = half_split(read_visits(con, [cohort], at_least=2, markers=settings["markers"]))
         simulated = (

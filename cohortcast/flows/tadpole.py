@@ -54,7 +54,10 @@ def tadpole(
         stored = StoredModel.read(con, run, model)
         visits = read_visits(con, [cohort], markers=stored.settings["markers"]).dropna(subset="visit_date")
         errors = con.execute(_ERRORS, [run, stored.name]).df()
-        last_trained = "SELECT max(visit_date) FROM timepoints SEMI JOIN (FROM splits WHERE run = ?) USING (cohort, participant_id) WHERE cohort = ?"
+        last_trained = (
+            "SELECT max(visit_date) FROM timepoints SEMI JOIN (FROM splits WHERE run = ?) USING (cohort, "
+            "participant_id) WHERE cohort = ?"
+        )
         trained_until = store.column(con, last_trained, run, cohort)[0]
     if visits.empty:
         raise UserError(f"A submission is by calendar month, and the cohort '{cohort}' has no dated visits.")

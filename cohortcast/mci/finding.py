@@ -88,6 +88,7 @@ def _from_table(path: Path, cohort: str) -> Paths:
             person, file = (given.get("_cohort", cohort), given.get("participant_id", "")), path.parent / name
             if found[modality].setdefault(person, file) != file:
                 raise UserError(
-                    f"{path.name}, line {row['line']}: a second {modality} map of '{person[1]}'. List only the baseline's."
+                    f"{path.name}, line {row['line']}: a second {modality} map of '{person[1]}'. List only "
+                    "the baseline's."
                 )
     return found

@@ -120,7 +120,8 @@ def _common_grid(paths: list[Path]) -> tuple[tuple[int, ...], np.ndarray]:
     usual = Counter(grids.values()).most_common(1)[0][0]
     if odd := [path for path, grid in grids.items() if grid != usual]:
         raise UserError(
-            f"These maps are on another grid than most, whose shape is {usual[0]}: {some(odd, 10)}. Register them to the same space."
+            f"These maps are on another grid than most, whose shape is {usual[0]}: {some(odd, 10)}. "
+            "Register them to the same space."
         )
     if len(usual[0]) != 3 or np.prod(usual[0], dtype=float) > MAX_VOXELS:
         raise UserError(f"{paths[0]} has the shape {usual[0]}. Maps must be 3-D, with at most {MAX_VOXELS:,} voxels.")

@@ -55,13 +55,17 @@ def read_features(con: Connection, cohorts: list[str]) -> pd.DataFrame:
     ratios = ", ".join(f"{region} / icv AS {region}_icv" for region in REGIONS)
     features = con.execute(
         f"""SELECT
-            cohort, participant_id, visit.month, age, education_years, married::DOUBLE AS married, apoe4::DOUBLE AS apoe4
+            cohort, participant_id, visit.month, age, education_years
+            , married::DOUBLE AS married, apoe4::DOUBLE AS apoe4
             , (sex = 'F')::DOUBLE AS female, ({render("amyloid")})::DOUBLE AS amyloid, {", ".join(_NUMERIC)}, {ratios}
             , amyloid_group, age - (visit.month - baselines.month) / 12 AS baseline_age
             , visit.month = baselines.month AS is_baseline
-        FROM timepoints AS visit JOIN participants USING (cohort, participant_id) JOIN baselines USING (cohort, participant_id)
+        FROM timepoints AS visit JOIN participants USING (cohort, participant_id)
+        JOIN baselines USING (cohort, participant_id)
         WHERE list_contains(?, cohort) AND visit.diagnosis IS NOT NULL
-        QUALIFY row_number() OVER (PARTITION BY cohort, participant_id ORDER BY visit.diagnosis <> 'MCI', visit.month) = 1
+        QUALIFY 1 = row_number() OVER (
+            PARTITION BY cohort, participant_id ORDER BY visit.diagnosis <> 'MCI', visit.month
+        )
         ORDER BY cohort, participant_id""",
         [cohorts],
     ).df()

@@ -56,7 +56,7 @@ class Study:
         ]
 
     def imaged_groups(self) -> pd.Series:
-        """Whose maps are wanted: the training cohort's CN-negative (0) and AD-positive (1), and all baseline MCI (-1)."""
+        """Whose maps are wanted: the training cohort's CN-negative (0) and AD-positive (1), and all MCI (-1)."""
         labels, features = next(iter(self.labels.values())), self.features
         groups = features["amyloid_group"].map({"CN-negative": 0, "AD-positive": 1}).astype(float)
         groups = groups.where(features.index.get_level_values("cohort") == self.cohorts[0]).fillna(-1).astype(int)
@@ -64,7 +64,7 @@ class Study:
 
     def add_images(self, modality: Modality) -> None:
         self.modalities[modality.name] = modality
-        values = {f"{modality.name}-image": 1.0}
+        values = {f"{modality.name}-image": np.ones(len(modality.people))}
         if modality.transfer:
             values[SCORES[modality.name]] = modality.transfer.score(modality.maps.kernel)
         # A baseline map says nothing of someone's state at a later first MCI visit.
@@ -116,7 +116,8 @@ class Study:
         )
         if cohort == self.cohorts[0] and not self.is_feasible(group.horizon, group.columns):
             raise UserError(
-                f"The study needs {FEWEST_IN_CLASS} sMCI and {FEWEST_IN_CLASS} pMCI people with every feature. {summary}. "
+                f"The study needs {FEWEST_IN_CLASS} sMCI and {FEWEST_IN_CLASS} pMCI people with every "
+                f"feature. {summary}. "
                 "Try other --features, such as age+sex+mmse, or another --horizon."
             )
         self.notes.append(summary + ".")
@@ -178,7 +179,8 @@ class Study:
         ]
         verdict = "inside" if check["ci_lower"] <= check["mean_risk"] <= check["ci_upper"] else "OUTSIDE"
         self.notes.append(
-            f"Risks at {horizon} months from {name}: {len(risks):,} of {_undecided(self.labels[horizon]).sum():,} people with MCI "
+            f"Risks at {horizon} months from {name}: {len(risks):,} of "
+            f"{_undecided(self.labels[horizon]).sum():,} people with MCI "
             f"now have the features. The mean risk at baseline, {check['mean_risk']:.1%}, is {verdict} Kaplan-Meier's "
             f"interval, {check['ci_lower']:.1%} to {check['ci_upper']:.1%}."
         )

@@ -68,7 +68,7 @@ class SparseLogisticModel(LogisticModel):
         metric = (g + 1) ** 2 / g
         slopes = torch.cat([(metric * v0)[None], mixing_matrix * metric, -g.log()[None]]).float()
         errors = (slopes.T @ self._design).sigmoid_().sub_(self._values).square_().mul_(self._seen)
-        noise = noise_std.float()
+        noise = noise_std.float().reshape(-1)
         constants = self._counts @ (noise.log() + 0.5 * np.log(2 * np.pi))
         return WeightedTensor(constants.index_add_(0, self._owner, (0.5 / noise**2) @ errors))
 

@@ -52,4 +52,6 @@ def departures(profile: dict, visits: pd.DataFrame, months: int) -> Iterator[str
         if name not in profile["diagnoses"] and (count := (last["dx"] == code).sum()):
             yield f"Caution: {count:,} people have the diagnosis {name}, which is outside the training data."
     if months > profile["follow_up_months"]:
-        yield f"Forecasts past month {profile['follow_up_months']} go beyond the follow-up of nearly all training people."
+        yield (
+            f"Forecasts past month {profile['follow_up_months']} go beyond the follow-up of nearly all training people."
+        )

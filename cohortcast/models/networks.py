@@ -62,7 +62,7 @@ class NetworkForecaster(Forecaster):
             return self.decode(weights, self.encode(panel))
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(np.require(array, requirements="CW")).to(self.plan.device)
+        return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(self.plan.device)
 
 
 class _Study:

@@ -106,7 +106,7 @@ class Search:
         self._study = self._resume() if count else None
 
     def ask_new(self) -> Trial | None:
-        """The next trial with settings not tried yet. For a model that its seed determines, a repeat's score is known."""
+        """The next trial with untried settings: for a model that its seed determines, a repeat's score is known."""
         while trial := self.ask():
             same = next((other for other in self.finished if other.choices == trial.choices), None)
             if same is None or same.score is None:

@@ -5,7 +5,7 @@ zero weights, which get no gradient. Shuffles and dropout come from each member'
 member learns the same alone as in any stack. This module needs only torch and numpy.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import ClassVar
@@ -211,7 +211,7 @@ class Trainer:
 
 def _groups(networks: Sequence[Network]) -> Iterator[tuple[Network, ...]]:
     """A GPU is best filled by padding; a CPU is bound by arithmetic, so there only equal shapes stack."""
-    families: dict[Hashable, list[Network]] = {}
+    families: dict[tuple, list[Network]] = {}
     for network in networks:
         device = next(iter(network.data.values())).device
         shapes = [tuple(weight.shape) if device.type == "cpu" else 0 for weight in network.weights.values()]

@@ -110,7 +110,8 @@ def _importances(run: Benchmark) -> Iterator[Block]:
 def _tuning(run: Benchmark) -> Iterator[Block]:
     history = run.frame(
         """SELECT model, target, step, median(best) AS best FROM (
-            SELECT model, target, row_number() OVER search AS step, min(score) FILTER (state = 'complete') OVER search AS best
+            SELECT model, target, row_number() OVER search AS step
+                , min(score) FILTER (state = 'complete') OVER search AS best
             FROM trials WHERE run = $1 WINDOW search AS (PARTITION BY model, fold, target ORDER BY trial)
         ) WHERE best < 1e5 GROUP BY ALL ORDER BY ALL"""
     )

@@ -79,7 +79,8 @@ def answer_section(run: Benchmark) -> Section:
         wins = table["best model"].value_counts()
         clear = table["significant lead"][table["best model"] == wins.index[0]].str.startswith("▲", na=False).sum()
         blocks = [
-            f"{wins.index[0]} is best in {wins.iloc[0]} of {len(table)} combinations of cohort and metric, and its lead "
+            f"{wins.index[0]} is best in {wins.iloc[0]} of {len(table)} combinations of cohort and "
+            "metric, and its lead "
             f"over the runner-up is significant in {clear} of them (false discovery rate 5%)."
         ]
     elif rows:

@@ -30,7 +30,8 @@ def conversion_section(con: Connection, record: dict) -> Section:
         ORDER BY cohort, population, horizon_months, auc DESC"""
     )
     tests = frame(
-        "SELECT * EXCLUDE (run, cohort, test, family, people, statistic) FROM conversion_comparisons WHERE run = ? ORDER BY ALL"
+        "SELECT * EXCLUDE (run, cohort, test, family, people, statistic) FROM conversion_comparisons "
+        "WHERE run = ? ORDER BY ALL"
     )
     included = frame(
         """SELECT cohort, population, horizon_months, step, people FROM conversion_inclusion WHERE run = ?

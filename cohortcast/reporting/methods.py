@@ -4,8 +4,14 @@ import json
 
 from cohortcast.errors import some
 
-_ZHANG = "Zhang et al. (2024), Cross-dataset Evaluation of Dementia Longitudinal Progression Prediction Models, medRxiv 2024.11.18.24317513"
-_SAMPER = "Samper-González et al. (2019), Reproducible evaluation of methods for predicting progression to Alzheimer's disease, SPIE"
+_ZHANG = (
+    "Zhang et al. (2024), Cross-dataset Evaluation of Dementia Longitudinal Progression Prediction Models, "
+    "medRxiv 2024.11.18.24317513"
+)
+_SAMPER = (
+    "Samper-González et al. (2019), Reproducible evaluation of methods for predicting progression to "
+    "Alzheimer's disease, SPIE"
+)
 
 
 def methods_paragraph(record: dict) -> str:
@@ -24,7 +30,8 @@ def _benchmark(settings: dict) -> list[str]:
     folds, tuned = settings["folds"], [f"{name} {count}" for name, count in settings["trials"].items() if count]
     return [
         f"We compared {_listed(settings['models'])}, following {_ZHANG}.",
-        f"The participants of {_listed(settings['train'])} with two or more visits were split into {folds} groups; each fold "
+        f"The participants of {_listed(settings['train'])} with two or more visits were split into "
+        f"{folds} groups; each fold "
         f"tested on one, validated on the next and trained on the other {folds - 2}.",
         "The first half of each participant's visits was used to forecast diagnosis, MMSE and ventricle volume over "
         "intracranial volume at the rest.",
@@ -50,13 +57,19 @@ def _benchmark(settings: dict) -> list[str]:
 def _conversion(settings: dict) -> list[str]:
     smoothing = f", smoothed by {settings['smooth']:g} mm," if settings["smooth"] else ""
     return [
-        f"Following {_SAMPER}, participants of {settings['cohort']} with MCI at baseline were labelled progressive if they "
-        f"reached AD dementia within {_listed(settings['horizons'])} months (with a tolerance of 3), and stable if they were "
+        f"Following {_SAMPER}, participants of {settings['cohort']} with MCI at baseline were labelled "
+        "progressive if they "
+        f"reached AD dementia within {_listed(settings['horizons'])} months (with a tolerance of 3), and "
+        "stable if they were "
         "seen without dementia at or after that time.",
-        "Random forests (100 trees, depth 5, balanced classes) and logistic regression were trained on the feature sets "
-        f"{_listed(settings['features'])}, over {settings['splits']} stratified 80/20 splits that compared sets shared.",
-        f"The {_listed(settings['images'])} maps{smoothing} were classified by a linear SVM with an inner 10-fold search. Where "
-        "there were enough amyloid-negative controls, the maps were corrected for age, and an SVM trained on these controls "
+        "Random forests (100 trees, depth 5, balanced classes) and logistic regression were trained on "
+        "the feature sets "
+        f"{_listed(settings['features'])}, over {settings['splits']} stratified 80/20 splits that "
+        "compared sets shared.",
+        f"The {_listed(settings['images'])} maps{smoothing} were classified by a linear SVM with an inner "
+        "10-fold search. Where "
+        "there were enough amyloid-negative controls, the maps were corrected for age, and an SVM "
+        "trained on these controls "
         "against amyloid-positive AD gave the image scores."
         if settings["images"]
         else "",

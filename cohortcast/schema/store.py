@@ -163,6 +163,12 @@ def rows(con: Connection, query: str, *parameters: object) -> list[dict]:
     return [dict(zip((c[0] for c in con.description), row, strict=True)) for row in found]
 
 
+def filled_columns(con: Connection, relation: str, names: list[str], *parameters: object) -> list[str]:
+    """Those of the columns that hold any value."""
+    counts = rows(con, f"SELECT count(COLUMNS({names})) FROM {relation}", *parameters)[0]
+    return [name for name in names if counts[name]]
+
+
 def literal(text: object) -> str:
     """Quote text for the few statements that take no bound parameters."""
     return "'" + str(text).replace("'", "''") + "'"

@@ -167,7 +167,7 @@ def _scan_delay(truth: pd.DataFrame) -> pd.Series:
 
 def _labels(truth: pd.DataFrame) -> tuple[dict[str, pd.Series], dict[str, pd.Series]]:
     """FreeSurfer's aseg and aparc labels, whose sums are the simulated volumes."""
-    brain, aseg, aparc = truth["whole_brain"], {}, {}
+    brain, aseg, aparc = truth["whole_brain"], dict[str, pd.Series](), dict[str, pd.Series]()
     deep = (brain / 100).round()
     rest = brain - truth["hippocampus"] - (2 * len(_DEEP) + 1) * deep
     for side, short in [("Left", "lh"), ("Right", "rh")]:

@@ -16,7 +16,7 @@ _REGIONS = {
     "whole_brain": (0.68, 0.022),
 }
 # Each score's best and worst value, the severity at which it is half way, and its noise.
-_SCORES = {
+_SCORES: dict[str, dict[str, tuple[float, ...]]] = {
     "ravlt": {"ravlt_immediate": (52, 10, 0.45, 5)},
     "logmem": {"logmem_immediate": (16, 1, 0.5, 2.2), "logmem_delayed": (15, 0, 0.2, 2.2)},
     "adas": {
