@@ -1,6 +1,6 @@
 """l2c-delta against the best of the five published models, on simulated cohorts that it was not designed on.
 
-The published models run under `--budget paper` with 10 trials. Finished models are kept in the folder given,
+The published models are tuned for 10 trials over their published spaces. Finished models are kept in the folder given,
 so the script can be stopped and started again:
 
     python benchmarks/delta_simulated.py FOLDER [MODEL ...]
@@ -17,6 +17,7 @@ import cohortcast
 PUBLISHED = ["l2c-xgbnw", "l2c-xgbw", "l2c-fnn", "minimal-rnn", "ad-map"]
 # The design used seeds below 20 of the gradual process only.
 SETTINGS = {"gradual": 101, "stepwise": 102}
+BUDGETS = {"gradual": "paper", "stepwise": "quick"}
 SCALES = {"adni": 0.2, "aibl": 1, "macc": 0.6, "oasis": 0.3}
 SCORES = """
     SELECT model, cohort, metric, avg(value) AS value
@@ -31,7 +32,15 @@ def run(process: str, models: list[str], kept: Path) -> None:
             ingest_simulated(db, name, scale=scale, seed=SETTINGS[process], process=process)
         for model in models:
             cohortcast.benchmark(
-                "adni", "aibl,macc,oasis", model, run=model, budget="paper", folds=4, trials=10, workers=2, db=db
+                "adni",
+                "aibl,macc,oasis",
+                model,
+                run=model,
+                budget=BUDGETS[process],
+                folds=4,
+                trials=10,
+                workers=2,
+                db=db,
             )
             cohortcast.query(SCORES, db, parameters=[model]).to_csv(kept / f"{process}-{model}.csv", index=False)
 

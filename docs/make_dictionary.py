@@ -23,7 +23,7 @@ def dictionary() -> str:
         for name, comment in about.items():
             keys = metadata.tables[name].primary_key.columns if name in metadata.tables else ()
             lines += ["", f"## {name}", "", f"{comment}.", "", "| Column | Type | Meaning |", "|---|---|---|"]
-            query = "SELECT column_name, data_type, comment FROM duckdb_columns() WHERE table_name = ? ORDER BY column_index"
+            query = "SELECT column_name, data_type, comment FROM duckdb_columns() WHERE table_name = ?"
             for column, kind, meaning in con.execute(query, [name]).fetchall():
                 lines.append(
                     f"| {f'**`{column}`**' if column in keys else f'`{column}`'} | {kind.lower()} | {meaning} |"

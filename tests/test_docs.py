@@ -6,12 +6,12 @@ import shlex
 
 import click
 import pytest
+from support import ROOT
 
 import cohortcast
 from cohortcast.cli import cli
 from cohortcast.etl import mapping
 from cohortcast.etl.registry import adapter_names, get_adapter
-from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -92,9 +92,8 @@ def test_the_example_adapter_is_found_through_its_entry_point(space, monkeypatch
 def test_the_example_model_from_python_and_through_its_entry_point(simulated, monkeypatch):
     monkeypatch.setenv("COHORTCAST_DB", str(simulated.db))
     source = blocks(text_of("benchmarks.md"), "python")[0]
-    errors = runpy.run_path(str(simulated.write("example.py", source)))["result"].leaderboard.set_index("model")[
-        "mmse_mae"
-    ]
+    result = runpy.run_path(str(simulated.write("example.py", source)), run_name="__main__")["result"]
+    errors = result.leaderboard.set_index("model")["mmse_mae"]
     assert errors["drift"] < errors["carry-forward"]
     assert simulated.one("SELECT count(*) FROM trials WHERE model = 'drift'") == 5 * 4
     assert simulated.one("SELECT count(*) FROM comparisons WHERE analysis = 'overall'") == 1

@@ -17,6 +17,7 @@ from cohortcast.withdrawals import without_withdrawn
 # What a visit is known by: its code, else its time.
 _VISIT = "coalesce('code ' || visit_code, visit_date::VARCHAR, 'month ' || round(month, 6), 'age ' || age, '')"
 _OURS = "cohort = $cohort AND source = $source"
+_REWRITTEN = "participant_id IN (FROM rewritten)"
 
 
 @dataclass
@@ -49,10 +50,13 @@ def load(con: Connection, name: str, source: Source, on_vanish: str, *, simulate
     number = before["source"] if before else max((s["source"] for s in cohort.sources), default=0) + 1
     reading = before["reading"] + 1 if before else 1
     ours = {"cohort": name, "source": number}
-    _stage(con, source, ours | {"reading": reading})
-    con.execute(f"CREATE OR REPLACE TEMP TABLE earlier AS FROM records WHERE {_OURS}", ours)
+    _stage(con, source, ours | {"reading": reading}, after_earlier=on_vanish == "append")
     if before:
-        _retire(con, source, ours, on_vanish)
+        # Only these people's records are rewritten, so that a few new rows in a large source cost little.
+        con.execute(render("rewritten"), ours)
+        con.execute(f"CREATE OR REPLACE TEMP TABLE earlier AS FROM records WHERE {_OURS} AND {_REWRITTEN}", ours)
+        con.execute(f"CREATE OR REPLACE TEMP TABLE incoming AS FROM incoming WHERE {_REWRITTEN}")
+        _retire(con, source, ours, on_vanish, reading)
     con.execute("INSERT INTO records FROM incoming")
     for issues in source.issues:
         store.insert(con, "data_issues", without_withdrawn(con, issues.assign(**ours, reading=reading)))
@@ -82,18 +86,18 @@ def _check_fit(cohort: Cohort, source: Source) -> None:
                 )
 
 
-def _stage(con: Connection, source: Source, labels: dict) -> None:
-    """Put the new rows in the temporary table `incoming`, numbered after the source's earlier ones."""
+def _stage(con: Connection, source: Source, labels: dict, *, after_earlier: bool) -> None:
+    """Put the new rows in the temporary table `incoming`, numbered from 0 or after the source's earlier ones."""
     con.execute("CREATE OR REPLACE TEMP TABLE incoming AS FROM records LIMIT 0")
     query = "SELECT coalesce(max(position) + 1, 0) FROM records WHERE cohort = ? AND source = ?"
-    start = store.column(con, query, labels["cohort"], labels["source"])[0]
+    start = store.column(con, query, labels["cohort"], labels["source"])[0] if after_earlier else 0
     for records in source.records:
         numbered = records.assign(**labels, position=range(start, start + len(records)))
         store.insert(con, "incoming", without_withdrawn(con, numbered))
         start += len(records)
 
 
-def _retire(con: Connection, source: Source, ours: dict, on_vanish: str) -> None:
+def _retire(con: Connection, source: Source, ours: dict, on_vanish: str, reading: int) -> None:
     """Remove the source's earlier rows, except those that `append` keeps."""
     if on_vanish == "refuse":
         gone = con.execute(
@@ -110,10 +114,12 @@ def _retire(con: Connection, source: Source, ours: dict, on_vanish: str) -> None
     if on_vanish == "append":
         _blank_superseded(con, ours)
     else:
-        con.execute(f"DELETE FROM records WHERE {_OURS}", ours)
+        con.execute(f"DELETE FROM records WHERE {_OURS} AND {_REWRITTEN}", ours)
+        con.execute(f"UPDATE records SET reading = $reading WHERE {_OURS}", ours | {"reading": reading})
     for table, key in [("data_issues", "reading, file, line"), ("source_files", "reading, file")]:
-        kept = f"SELECT ({key}) FROM records WHERE {_OURS}"
-        con.execute(f"DELETE FROM {table} WHERE {_OURS} AND reading IS NOT NULL AND ({key}) NOT IN ({kept})", ours)
+        kept = f"SELECT ({key}) FROM records WHERE {_OURS} AND reading < $reading"
+        earlier = f"{_OURS} AND reading IS NOT NULL AND ({key}) NOT IN ({kept})"
+        con.execute(f"DELETE FROM {table} WHERE {earlier}", ours | {"reading": reading})
 
 
 def _blank_superseded(con: Connection, ours: dict) -> None:
@@ -156,7 +162,7 @@ def _register(con: Connection, cohort: Cohort, source: Source, labels: dict, on_
     con.execute(
         f"INSERT OR REPLACE INTO sources ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", [*row.values()]
     )
-    used = set(store.column(con, "SELECT DISTINCT file FROM incoming"))
+    used = {name for records in source.records for name in records["file"].unique()}
     files = [labels | {"file": f.name, "sha256": f.sha256, "read_at": now} for f in source.files if f.name in used]
     store.insert(con, "source_files", pd.DataFrame(files))
 

@@ -74,7 +74,7 @@ def run_tasks(
             tick()
     except BrokenProcessPool:
         raise UserError(
-            "A worker process died, perhaps for lack of memory. Run it again with fewer --workers."
+            "A worker process died: it ran out of memory, or could not import your model. Try --workers 1."
         ) from None
     finally:
         pool.shutdown(kill_workers=True)

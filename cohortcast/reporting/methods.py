@@ -10,7 +10,7 @@ _ZHANG = (
 )
 _SAMPER = (
     "Samper-González et al. (2019), Reproducible evaluation of methods for predicting progression to "
-    "Alzheimer's disease, SPIE"
+    "Alzheimer's disease from clinical and neuroimaging data, SPIE"
 )
 
 

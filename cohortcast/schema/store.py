@@ -228,8 +228,6 @@ def _transaction(draft: Path, *, migrate: bool) -> Iterator[Connection]:
 
             with connection.begin():
                 upgrade(connection)
-        # The draft is private, so it needs no log: the commit goes straight into the file.
-        con.execute("SET checkpoint_threshold = '0 KB'")
         with connection.begin():
             yield con
         con.execute("CHECKPOINT")

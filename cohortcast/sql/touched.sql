@@ -8,10 +8,11 @@ CREATE OR REPLACE TEMP TABLE touched AS
 {%- if first %}
 SELECT DISTINCT cohort, participant_id FROM records WHERE cohort = $cohort AND source = $source
 {%- else %}
-WITH before AS ({{ in_order('earlier') }}), after AS ({{ in_order('records') }})
+WITH before AS ({{ in_order('earlier') }}), after AS ({{ in_order('records SEMI JOIN rewritten USING (participant_id)') }})
 SELECT cohort, participant_id FROM (FROM before EXCEPT FROM after)
 UNION
 SELECT cohort, participant_id FROM (FROM after EXCEPT FROM before)
 UNION
-SELECT cohort, participant_id FROM data_issues WHERE cohort = $cohort AND source = $source AND reading IS NULL
+SELECT cohort, participant_id FROM data_issues SEMI JOIN rewritten USING (participant_id)
+WHERE cohort = $cohort AND source = $source AND reading IS NULL
 {%- endif %}
