@@ -129,6 +129,13 @@ def test_a_row_with_an_unquoted_comma_is_dropped_and_listed(space):
     assert space.one("SELECT line, action FROM data_issues") == (3, "dropped")
 
 
+def test_a_row_of_totals_is_nobody_and_floating_point_ids_are_whole(space):
+    space.table("participant_id,month,mmse\n7,0,14\n8,6,12\nTotal,6,26\n")
+    space.table("participant_id,month,mmse\n7.0,12.0,1.3E+01\n", "from_pandas.csv")
+    assert space.visits("participant_id, mmse") == [("7", 14), ("7", 13), ("8", 12)]
+    assert space.one("SELECT line, action FROM data_issues") == (4, "dropped")
+
+
 def test_a_censored_value_keeps_its_bound_only_where_assays_give_one(space):
     space.table("participant_id,month,csf_abeta42,mmse\na,0,>1700,<10\na,12,900,20\n")
     assert space.visits("csf_abeta42, mmse") == [(1700, None), (900, 20)]

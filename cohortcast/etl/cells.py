@@ -1,6 +1,7 @@
 """A table's cells, turned into values. Each distinct text is parsed once."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
@@ -26,8 +27,8 @@ class DateOrderError(UserError):
 @cache
 def plain(value: object) -> str:
     """A code in the form in which codes are compared: `-4.0` is `-4`, and `AD dem- x` is `ad dem x`."""
-    text = str(value).strip().lower()
-    if re.fullmatch(r"[+-]?\d+([.,]\d+)?", text):
+    text = unicodedata.normalize("NFKC", str(value)).strip().lower()
+    if re.fullmatch(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]\d+)?", text):
         return repr(float(text.replace(",", ".")))
     return " ".join(re.findall(r"[^\W_]+|\*", text.replace("*", "\0*\0"))).replace(" *", "*").replace("* ", "*")
 

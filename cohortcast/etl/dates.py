@@ -48,11 +48,11 @@ def _readings(text: str, births: bool) -> date | dict[str, date] | None:
     """The one date that a text can mean, or its date under each order that it fits."""
     text = _TIME.sub("", text)
     if births and (partial := re.fullmatch(r"(?:(\d{1,2})?[-/.])?(\d{4})(?:\.0)?", text)):
-        return _date(partial[2], partial[1], "15") if partial[1] else _date(partial[2], "7", "1")
+        return _date(partial[2], partial[1], "15", births) if partial[1] else _date(partial[2], "7", "1", births)
     if re.fullmatch(r"[1-6]\d{4}(\.\d+)?", text):
         return _SPREADSHEET_EPOCH + timedelta(int(float(text)))
     if compact := re.fullmatch(r"(\d{4})(\d\d)(\d\d)", text):
-        return _date(compact[1], compact[2], compact[3])
+        return _date(compact[1], compact[2], compact[3], births)
     words = re.findall(r"[0-9]+|[^\W\d_]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text.lower()))
     numbers = [word for word in words if word.isascii() and word.isdigit()]
     months = [at for word in words for at, name in enumerate(_MONTHS, 1) if len(word) > 2 and name.startswith(word)]
@@ -65,7 +65,7 @@ def _readings(text: str, births: bool) -> date | dict[str, date] | None:
         return None
     first, second, third = numbers
     if len(first) == 4:
-        return _date(first, second, third)
+        return _date(first, second, third, births)
     found = {"dmy": _date(third, second, first, births), "mdy": _date(third, first, second, births)}
     if len(third) == 2 and "-" in text:
         found["ymd"] = _date(first, second, third, births)
@@ -77,6 +77,7 @@ def _date(year: str, month: str, day: str, births: bool = False) -> date | None:
         number = int(year)
         if len(year) == 2:
             number += 1900 if births or 2000 + number > date.today().year + 1 else 2000
-        return date(number, int(month), int(day)) if 1880 <= number <= 2100 else None
+        # 1900-01-01 and the like stand for "no date" in many systems.
+        return date(number, int(month), int(day)) if (1880 if births else 1940) <= number <= 2100 else None
     except (ValueError, OverflowError):
         return None

@@ -63,7 +63,7 @@ def _condition_columns(conditions: Conditions) -> Iterator[str]:
 class Rule(_Strict):
     """One way to fill a field."""
 
-    column: str | None = Field(None, alias="from")
+    column: str | None = Field(None, alias="from", min_length=1)
     sum: list[str] = []
     mean: list[str] = []
     product: list[str] = []

@@ -31,20 +31,20 @@ def _read(text: str, mark: str) -> float | None:
     return float(re.sub(rf"[^0-9eE+\-{mark}]", "", text).replace(mark, "."))
 
 
-def _mask(texts: pa.Array, pattern: str) -> np.ndarray:
+def matching(texts: pa.Array, pattern: str) -> np.ndarray:
     return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
 
 
 def decimal_marks(texts: pa.Array) -> set[str]:
     """The decimal marks that these cells prove, by being readable with one and not with the other."""
-    point, comma = (_mask(texts, f"^{_spelling(mark)}$") for mark in ".,")
+    point, comma = (matching(texts, f"^{_spelling(mark)}$") for mark in ".,")
     return {mark for mark, only in [(".", point & ~comma), (",", comma & ~point)] if only.any()}
 
 
 def parse_numbers(texts: pa.Array, file_marks: Callable[[], set[str]]) -> np.ndarray:
     """Each text's value, NaN if it has none. `file_marks` is asked only if the column leaves doubt."""
-    texts = pc.replace_substring(texts, "\u2212", "-")
-    plain, doubtful = _mask(texts, _PLAIN), _mask(texts, _TWO_WAYS)
+    texts = pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "\u2212", "-")
+    plain, doubtful = matching(texts, _PLAIN), matching(texts, _TWO_WAYS)
     marks: set[str] = set()
     if doubtful.any():
         marks = file_marks()

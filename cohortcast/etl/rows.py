@@ -12,6 +12,8 @@ from cohortcast.errors import UserError, require_known
 from cohortcast.schema.catalogue import CATALOGUE, MARKER, REGIONS, TIMES, VISIT_FIELDS
 from cohortcast.schema.checks import invalid_cells
 
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
+
 
 class Issue(NamedTuple):
     """A row of `data_issues`. `field` is the catalogued name of the column."""
@@ -106,7 +108,9 @@ def _refuse_bad_columns(frame: pd.DataFrame, issues: list[Issue]) -> None:
 
 def _drop_unplaceable(frame: pd.DataFrame, issues: list[Issue]) -> tuple[pd.DataFrame, list[Issue]]:
     """Drop the rows with no id, and those with measurements but no time."""
-    nameless = frame["participant_id"].isna()
+    ids = frame["participant_id"]
+    # A spreadsheet's row of totals is nobody.
+    nameless = ids.isna() | ids.isin([spelt for word in _TOTALS for spelt in (word, word.title(), word.upper())])
     timeless = ~has_any(frame, [*TIMES, "visit_code"]) & ~nameless
     if timeless.any():
         timeless &= has_any(frame, [*VISIT_FIELDS, *(name for name in frame if name.startswith(MARKER))])

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from cohortcast.etl.cells import Column, Sheet, lookup, plain
 from cohortcast.etl.mapping import UNITS, Comparison, Conditions, Rule, Scalar, Skip, Table
+from cohortcast.etl.numbers import matching
 from cohortcast.etl.rows import Issue, Rows
 from cohortcast.schema.catalogue import Measure
 
@@ -161,8 +162,11 @@ class _Field:
             return self.sheet.dates(column, absent, births=measure.name == "birth_date"), absent, "not a date"
         if measure.kind == "text":
             texts = pc.utf8_lower(column.texts) if measure.name == "visit_code" else column.texts
+            # A column of whole numbers that went through floating point: 7.0 is the id or code 7.
+            if measure.part == "key" and (absent | matching(texts, r"^[0-9]+\.0$")).all():
+                texts = pc.utf8_slice_codeunits(texts, 0, -2)
             values = self._series(texts.to_numpy(zero_copy_only=False))
-            return values.where(values != "", None), absent, "does not fit the pattern"
+            return values.where(values != "", None), absent, "not in the expected form"
         numbers = self._numbers(column, rows)
         if measure.unit == "mm3":
             absent = absent | (numbers == 0)
