@@ -1,6 +1,8 @@
 """Each published model on the CPU against the plain way, for an identical list of trials on one core."""
 
+import cProfile
 import io
+import pstats
 import warnings
 from contextlib import redirect_stdout
 
@@ -64,14 +66,11 @@ def trees(fold: Fold) -> list[dict]:
                     )
                     xgb.train(settings, xgb.DMatrix(x[own], y[own], nthread=1), ROUNDS["ventricles_icv"])
 
-        rows.append(
-            {
-                "model": kind.name,
-                "work": "2 trials of the ventricle target",
-                "ours s": seconds(ours),
-                "plain s": seconds(plain),
-            }
-        )
+        profile = cProfile.Profile()
+        total = seconds(lambda profile=profile, ours=ours: profile.runcall(ours))
+        growing = sum(row[3] for (_, _, name), row in pstats.Stats(profile).stats.items() if name == "update")
+        work = f"2 trials of the ventricle target; {growing / total:.0%} is XGBoost growing trees"
+        rows.append({"model": kind.name, "work": work, "ours s": total, "plain s": seconds(plain)})
     return rows
 
 

@@ -1,6 +1,5 @@
 """The command line. It only parses and prints: each command calls the Python verb of the same name."""
 
-import logging
 import shlex
 import sys
 from collections.abc import Callable
@@ -260,10 +259,6 @@ def sql(query: str, format_: str, db: str | None) -> None:
 
 
 def main() -> None:
-    log = logging.getLogger("cohortcast")
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
-    log.propagate = False
     try:
         cli()
     except UserError as error:

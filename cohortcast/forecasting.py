@@ -1,15 +1,12 @@
 """Standing forecasts: making them from a stored run, and renewing them for the people who changed."""
 
 import json
-import logging
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from joblib import cpu_count
-from tqdm import tqdm
 
 from cohortcast.errors import UserError, require_known
 from cohortcast.features import months_ahead, panel_for, read_visits
@@ -19,10 +16,10 @@ from cohortcast.models.panel import Panel
 from cohortcast.models.protocol import Forecaster
 from cohortcast.models.registry import get_model
 from cohortcast.models.search import Plan
+from cohortcast.progress import counted
 from cohortcast.schema import store
 from cohortcast.schema.store import Connection
 
-log = logging.getLogger(__name__)
 _ROWS_AT_ONCE = 120_000
 _OURS = "run = $run AND model = $model AND cohort = $cohort"
 
@@ -99,7 +96,8 @@ def renew(con: Connection, model: StoredModel, cohort: str, months: int, *, ever
     con.execute(f"DELETE FROM forecasts WHERE {_OURS} AND {whose}", key)
     con.execute(f"DELETE FROM stale_forecasts WHERE {_OURS}", key)
     visits = read_visits(con, [cohort], among=among, markers=model.settings["markers"])
-    for part in _in_parts(visits, max(1, _ROWS_AT_ONCE // months)):
+    parts = visits.groupby(visits["person"] // (_ROWS_AT_ONCE // months))
+    for _, part in counted(parts, "Forecasting", parts.ngroups):
         last = part.drop_duplicates("person", keep="last")
         origins = last[["participant_id", "month", "visit_date", "clock_day"]].set_axis(
             ["participant_id", "origin_month", "origin_date", "origin_day"], axis=1
@@ -115,9 +113,3 @@ def renew(con: Connection, model: StoredModel, cohort: str, months: int, *, ever
             rows = rows.append_column(name, pa.array(values.to_numpy(), from_pandas=True))
         store.insert(con, "forecasts", rows)
     return visits
-
-
-def _in_parts(visits: pd.DataFrame, people: int) -> Iterator[pd.DataFrame]:
-    parts = visits.groupby(visits["person"] // people)
-    shown = log.isEnabledFor(logging.INFO)
-    yield from (part for _, part in tqdm(parts, "Forecasting", leave=False, delay=2, disable=not shown, mininterval=1))

@@ -1,7 +1,6 @@
 """Cross-validating models on the training cohorts, and applying them to the test cohorts."""
 
 import json
-import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -20,9 +19,9 @@ from cohortcast.models.protocol import Forecaster
 from cohortcast.models.registry import BUILT_IN, get_model
 from cohortcast.models.search import Plan
 from cohortcast.printing import SIMULATED, frame_as_text
+from cohortcast.progress import log
 from cohortcast.schema import store
 
-log = logging.getLogger(__name__)
 FOLDS = {"quick": 5, "paper": 20}
 Names = str | Sequence[str]
 
@@ -110,7 +109,7 @@ def benchmark(
     published = []
     for name, own in layouts.items():
         design = step("design", read_design, db, own)
-        plan = _with_hardware(plan, device, precision)
+        plan = _with_hardware(plan, device, precision, remote=bool(cluster))
         settings = asdict(own) | {"models": list(chosen), "budget": budget, "in_flight": in_flight}
         settings |= {"trials": {key: model.trial_count(plan) for key, model in chosen.items()}}
         settings |= {"device": plan.device, "precision": plan.precision}
@@ -171,15 +170,16 @@ def _choose_models(
     return chosen, notes
 
 
-def _with_hardware(plan: Plan, device: str, precision: str) -> Plan:
-    """The plan with "auto" settled for this machine."""
+def _with_hardware(plan: Plan, device: str, precision: str, *, remote: bool) -> Plan:
+    """The plan with "auto" settled for this machine. A cluster uses GPUs only when told to."""
     require_known("device", device, ["auto", "cpu", "cuda"])
     require_known("precision", precision, ["auto", "float32"])
     import torch
 
     from cohortcast.models.stack import fastest_precision
 
-    if device == "cuda" and not torch.cuda.is_available():
+    if device == "cuda" and not remote and not torch.cuda.is_available():
         raise UserError("torch finds no CUDA GPU here. Use --device cpu or --device auto.")
-    device = "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
+    if device == "auto":
+        device = "cuda" if not remote and torch.cuda.is_available() else "cpu"
     return replace(plan, device=device, precision=fastest_precision(device) if precision == "auto" else precision)

@@ -1,6 +1,5 @@
 """The stable against progressive MCI study."""
 
-import logging
 import os
 import re
 from collections.abc import Sequence
@@ -25,10 +24,10 @@ from cohortcast.mci.people import SCORES, feature_sets, read_features, read_labe
 from cohortcast.mci.risk import estimate_risks
 from cohortcast.mci.study import Group, Study
 from cohortcast.printing import SIMULATED, frame_as_text, replacing
+from cohortcast.progress import log
 from cohortcast.schema import store
 from cohortcast.schema.published import PUBLISHED
 
-log = logging.getLogger(__name__)
 # Rough core-seconds for one split of a forest and of an SVM, to decide whether worker processes pay.
 _FOREST_SECONDS, _SVM_SECONDS = 0.03, 0.2
 

@@ -1,6 +1,5 @@
 """Everything, on small simulated cohorts."""
 
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,11 +10,11 @@ from cohortcast.flows.forecast import forecast
 from cohortcast.flows.ingest import ingest
 from cohortcast.flows.manage import runs
 from cohortcast.flows.report import report
+from cohortcast.progress import log
 from cohortcast.schema import store
 from cohortcast.simulate import simulate_cohort, write_export
 from cohortcast.simulate.images import write_caps
 
-log = logging.getLogger(__name__)
 _SCALES = {"adni": 0.2, "aibl": 0.4, "macc": 0.25, "oasis": 0.12}
 _MODELS = "carry-forward,l2c-xgbnw,l2c-fnn,l2c-delta"
 _RUNS = ("simulated-demo", "simulated-conversion")

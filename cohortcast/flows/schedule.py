@@ -1,6 +1,5 @@
 """Serving `refresh` on a schedule, through Prefect."""
 
-import logging
 import os
 import secrets
 import signal
@@ -18,10 +17,10 @@ from tzlocal import get_localzone_name
 
 from cohortcast.errors import UserError, require_known
 from cohortcast.flows.engine import api_configured, import_prefect
+from cohortcast.progress import log
 from cohortcast.schema import store
 from cohortcast.withdrawals import digest
 
-log = logging.getLogger(__name__)
 _LOOPBACK = "127.0.0.1"
 _START_SECONDS = 120
 

@@ -1,6 +1,5 @@
 """Sharing out a benchmark's models and folds as tasks, with progress, and keeping what has finished."""
 
-import logging
 import time
 from collections.abc import Generator
 from contextlib import closing
@@ -16,8 +15,7 @@ from cohortcast.evaluation.folds import FoldResult, FoldTask, done_file, run_fol
 from cohortcast.flows.workers import cores, run_tasks, worth_starting
 from cohortcast.models.protocol import Forecaster
 from cohortcast.models.search import Plan, Tuned
-
-log = logging.getLogger(__name__)
+from cohortcast.progress import log, shown
 
 
 def train_all(
@@ -86,7 +84,7 @@ class _Progress:
             log.info(f"Estimated time on {workers} CPU core(s): about {tqdm.format_interval(self.seconds / workers)}.")
         layout = "{percentage:3.0f}% |{bar:20}| {elapsed} gone, {remaining} left"
         # Without a terminal, the lines about each fold are the progress.
-        hidden = None if log.isEnabledFor(logging.INFO) else True
+        hidden = None if shown() else True
         self.bar = tqdm(total=self.seconds or 1, bar_format=layout, smoothing=0, leave=False, disable=hidden)
         self._started = time.monotonic()
 
@@ -94,7 +92,6 @@ class _Progress:
         if task := self._open.pop((result.name, result.fold), None):
             self._banked += self._per_fold(task)
             left = (time.monotonic() - self._started) * max(0, self.seconds / self._banked - 1)
-            self.bar.clear()
             log.info(
                 f"{result.name}: fold {result.fold + 1} of {self._folds} done; about {tqdm.format_interval(left)} left."
             )

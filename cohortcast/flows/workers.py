@@ -1,6 +1,5 @@
 """Running independent tasks on this machine's cores. The data that they share goes to each worker once."""
 
-import logging
 import os
 import signal
 import threading
@@ -13,9 +12,9 @@ from typing import Any, TypeVar
 
 from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
-from tqdm import tqdm
 
 from cohortcast.errors import UserError
+from cohortcast.progress import counted
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -45,9 +44,8 @@ def map_tasks(
 ) -> list[Result]:
     """All results, in any order, with a progress bar."""
     results = run_tasks(work, shared, tasks, worth_starting(workers, seconds, len(tasks)))
-    shown = logging.getLogger(__name__).isEnabledFor(logging.INFO)
     with closing(results):
-        return list(tqdm(results, title, len(tasks), leave=False, delay=2, mininterval=1, disable=not shown))
+        return list(counted(results, title, len(tasks)))
 
 
 def run_tasks(

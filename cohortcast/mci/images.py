@@ -1,7 +1,6 @@
 """One modality's maps as a kernel matrix. They pass through a scratch file, so memory holds only a slab."""
 
 import gzip
-import logging
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,11 +11,10 @@ import nibabel as nib
 import numpy as np
 from joblib import cpu_count
 from scipy.ndimage import gaussian_filter
-from tqdm import tqdm
 
 from cohortcast.errors import UserError, some
+from cohortcast.progress import counted
 
-log = logging.getLogger(__name__)
 MAX_VOXELS = 20_000_000
 _SLAB_BYTES = 256 << 20
 _FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
@@ -65,12 +63,9 @@ class Maps:
             return (gaussian_filter(values.T, sigma[::-1]).T if sigma.any() else values).ravel("F")
 
         unreadable, threads = [], min(cpu_count(), 8)
-        shown = log.isEnabledFor(logging.INFO)
-        with (
-            ThreadPoolExecutor(threads) as pool,
-            tqdm(paths, "Reading maps", delay=2, leave=False, disable=not shown) as bar,
-        ):
-            for start in range(0, len(paths), 2 * threads):
+        starts = range(0, len(paths), 2 * threads)
+        with ThreadPoolExecutor(threads) as pool:
+            for start in counted(starts, "Reading maps", len(starts)):
                 group = paths[start : start + 2 * threads]
                 for path, values in zip(group, pool.map(load, group), strict=True):
                     if values is None:
@@ -78,7 +73,6 @@ class Maps:
                     else:
                         self._used |= values != 0
                         self._scratch.write(values.data)
-                    bar.update()
         _refuse_unreadable(unreadable)
 
     def _slabs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -6,7 +6,6 @@ crash at any moment leaves either the old state or the new one.
 
 from __future__ import annotations
 
-import logging
 import os
 import shutil
 from collections.abc import Iterator
@@ -19,12 +18,12 @@ import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
 from cohortcast.errors import UserError
+from cohortcast.progress import log
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-log = logging.getLogger(__name__)
 
 Database = str | os.PathLike[str] | None
 # Read from the file names, so that a reader need not import Alembic.
