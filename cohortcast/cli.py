@@ -94,7 +94,11 @@ def ingest(**arguments: Any) -> None:
     ADAPTER is table, adni, aibl, oasis2, oasis3, nacc, macc, bids, freesurfer, paquid, an installed
     plug-in, or the path of a mapping file. PATH is a file, a folder or a zip.
     """
-    show(cohortcast.ingest(**arguments))
+    cohort = shlex.quote(arguments["cohort"])
+    show(
+        cohortcast.ingest(**arguments),
+        f"cohortcast benchmark --train {cohort}, or forecast --cohort {cohort} --from FILE",
+    )
 
 
 @command

@@ -153,6 +153,12 @@ def test_deltas_intervals_cover_and_widen_with_the_horizon_and_with_thin_histori
         .dropna(subset="ventricles_icv")
     )
 
+    # With nothing but a diagnosis and an MMSE, dementia still starts out unlikely, and only grows likelier.
+    bare = test.visits.groupby("person").filter(lambda own: own["dx"].max() == 1)
+    bare[bare.columns.difference(["person", "month", "age", "dx", "mmse"])] = np.nan
+    risks = model.forecast(panel_for(bare, months_ahead(bare, np.array([1.0, 12, 36, 90]))))["p_dem"].to_numpy()
+    assert risks[::4].mean() < 0.05 and (np.diff(risks.reshape(-1, 4)) > 0).all()
+
     def widths(visits):
         found = model.forecast(panel_for(visits, months_ahead(visits, np.array([6.0, 24, 60]))))
         return [

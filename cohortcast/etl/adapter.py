@@ -211,6 +211,8 @@ def _explain(absent: dict[str, Table], files: list[File], export: Export) -> str
     if not attempts:
         return f"{files[0].name} is empty." if len(export.files) == len(files) == 1 else wanted
     name, header, lacking = min(attempts, key=lambda a: (len(a[2]), -sum(map(bool, a[1].names))))
+    if len(absent) > 3:
+        return f"{export.path.name} holds none of this adapter's tables, such as {some(absent, 6)}."
     if any("\0" in text for text in header.names):
         return f"{header.file.name} is not {export.encoding} text. Save it as CSV UTF-8, or pass --encoding utf-16."
     columns = some((" or ".join(f"'{n}'" for n in gap.split("|")) for gap in lacking), 6)

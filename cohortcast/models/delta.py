@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
+from torch.nn.functional import logsigmoid, softplus
 
 from cohortcast.models import calibration
-from cohortcast.models.fnn import Perceptron, log_probabilities, run_in_chunks, softmax_among
+from cohortcast.models.fnn import Perceptron, run_in_chunks, softmax_among
 from cohortcast.models.history import states
 from cohortcast.models.panel import CEILINGS, Panel, class_shares, coarse, years_ahead
 from cohortcast.models.protocol import Forecaster
@@ -23,13 +24,21 @@ from cohortcast.models.stack import Stack, Tensors, Trainer, torch_settings
 
 # The years at which a curve may bend. Past the last, it goes on at half its slope.
 KNOTS = np.array([0, 1, 2.5, 5, 9])
-# Three class logits; then for each value its change, and four distances to its quantiles.
-CURVES = 3 + 2 * 5
+# Free curves: the logit of impairment, that of dementia (its constant only), and each value's change.
+# Rising ones: the logit of dementia, and for each value four distances to its quantiles.
+FREE, CURVES = 4, 4 + 9
 QUANTILES = (0.5, 0.25, 0.05, 0.75, 0.95)
 # The size of a typical change: MMSE points, and the logarithm of the ventricles' growth.
 UNITS = np.array([2.0, 0.1], np.float32)
-# The measures that a cohort or a person tends to lack together.
-MODALITIES = [r"(?!marker_).*icv", "cdr_global", "apoe4", "education_years", "married", "marker_.*", "dx", "mmse"]
+# The measures that a cohort or a person tends to lack together, and how readily training hides each.
+MODALITIES = {r"(?!marker_).*icv": 1, "marker_.*": 1, "dx": 0.3, "mmse": 0.15}
+MODALITIES |= dict.fromkeys(["cdr_global", "apoe4", "education_years", "married"], 1)
+
+
+def persistence(last_dx: np.ndarray, years: np.ndarray) -> np.ndarray:
+    """A head start for the last diagnosis on both steps' logits: the odds of a change begin in proportion to time."""
+    sides = np.nan_to_num(np.sign(last_dx[:, None] - [0.5, 1.5]))
+    return (sides * np.log1p(10 / (years[:, None] + 0.1))).astype(np.float32)
 
 
 def basis(years: np.ndarray) -> np.ndarray:
@@ -39,15 +48,17 @@ def basis(years: np.ndarray) -> np.ndarray:
     return np.column_stack([np.ones(len(years)), ramps]).astype(np.float32)
 
 
-def curves(coefficients: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
-    """Class logits (..., 3) and quantiles of change (..., value, quantile), from coefficients (..., curve, knot)."""
-    free, distances = coefficients.split([5, 8], -2)
-    free = (free * time[..., None, :]).sum(-1)
-    steps = (
-        (torch.nn.functional.softplus(distances - 1) * time[..., None, :]).sum(-1).unflatten(-1, (2, 2, 2)).cumsum(-1)
-    )
+def curves(coefficients: Tensor, time: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
+    """Log probabilities (..., class) and quantiles of change (..., value, quantile), from (..., curve, knot)."""
+    free, rising = coefficients.split([FREE, CURVES - FREE], -2)
+    free, rising = ((part * time[..., None, :]).sum(-1) for part in (free, softplus(rising - 1)))
+    # The diagnosis is ordinal: impaired or not, and then demented or not. The odds of dementia can only rise.
+    impaired, demented = free[..., 0] + start[..., 0], coefficients[..., 1, 0] + rising[..., 0] + start[..., 1]
+    spared = logsigmoid(-demented)
+    classes = torch.stack([spared + logsigmoid(-impaired), spared + logsigmoid(impaired), logsigmoid(demented)], -1)
+    steps = rising[..., 1:].unflatten(-1, (2, 2, 2)).cumsum(-1)
     offsets = torch.cat([torch.zeros_like(steps[..., 0, :1]), -steps[..., 0, :], steps[..., 1, :]], -1)
-    return free[..., :3], free[..., 3:, None] + offsets
+    return classes, free[..., 2:, None] + offsets
 
 
 class Member(Perceptron):
@@ -71,11 +82,11 @@ class Member(Perceptron):
     @staticmethod
     def loss(stack: Stack, batch: Tensors, present: Tensor) -> Tensor:
         output = Perceptron.training_output(stack, batch["x"])
-        logits, quantiles = curves(output.unflatten(2, (CURVES, -1)), batch["time"])
+        logits, quantiles = curves(output.unflatten(2, (CURVES, -1)), batch["time"], batch["start"])
         classes, change, weight = batch["y"].split([3, 2, 2], 2)
         levels, errors = quantiles.new_tensor(QUANTILES), change[..., None] - quantiles
         pinball = torch.maximum(levels * errors, (levels - 1) * errors) @ quantiles.new_tensor([2, 0.5, 0.5, 0.5, 0.5])
-        return (pinball * weight).sum(2).mean(1) - (classes * log_probabilities(logits)).sum(2).mean(1)
+        return (pinball * weight).sum(2).mean(1) - (classes * logits).sum(2).mean(1)
 
 
 class L2CDelta(Forecaster):
@@ -89,7 +100,7 @@ class L2CDelta(Forecaster):
         "decay": 0.7,
         "batch": 256,
         # The share of training rows that are drawn from the copy with modalities hidden.
-        "hide": 0.15,
+        "hide": 0.3,
         "even": True,
         "trend": True,
     }
@@ -115,9 +126,11 @@ class L2CDelta(Forecaster):
     def _examples(self, train: Panel, state: pd.DataFrame, row: np.ndarray) -> dict[str, np.ndarray]:
         """Every pair twice: as it is, and with some modalities hidden, as other cohorts lack them."""
         pairs, hidden, random = train.pairs, state.copy(), np.random.default_rng(self.plan.seed)
-        for pattern in MODALITIES:
+        # Each history has a rate of its own, so that lacking nearly everything is as common as lacking little.
+        rate = random.uniform(0.1, 1, len(state))
+        for pattern, readiness in MODALITIES.items():
             lacking = [name for name in state if re.fullmatch(pattern, name.partition(".")[0])]
-            hidden.loc[random.random(len(state)) < 0.3, lacking] = np.nan
+            hidden.loc[random.random(len(state)) < rate * readiness, lacking] = np.nan
         both, rows = pd.concat([state, hidden], ignore_index=True), np.concatenate([row, row + len(state)])
         truth, anchors = (
             np.tile(pairs[[f"target_{name}" for name in CEILINGS]].to_numpy(), (2, 1)),
@@ -133,6 +146,7 @@ class L2CDelta(Forecaster):
         chance = train.balanced(pairs["person"], 1 / own_pairs if self.params["even"] else 1.0)
         return {
             "x": self._inputs(both)[rows],
+            "start": persistence(both["dx.value"].to_numpy()[rows], np.tile(years_ahead(pairs), 2)),
             "time": np.tile(basis(years_ahead(pairs)), (2, 1)),
             "y": np.hstack([classes, np.nan_to_num(change), weight], dtype=np.float32),
             "chance": np.outer([1 - self.params["hide"], self.params["hide"]], chance).ravel(),
@@ -170,9 +184,10 @@ class L2CDelta(Forecaster):
         }
         with torch_settings(self.plan.threads), torch.no_grad():
             output = run_in_chunks(weights, torch.from_numpy(self._inputs(state)), self.params["slope"])
-            logits, quantiles = curves(
-                output.mean(0).unflatten(1, (CURVES, -1))[row], torch.from_numpy(basis(years_ahead(panel.pairs)))
-            )
+            years = years_ahead(panel.pairs)
+            time, start = basis(years), persistence(state["dx.value"].to_numpy()[row], years)
+            coefficients = output.mean(0).unflatten(1, (CURVES, -1))[row]
+            logits, quantiles = curves(coefficients, torch.from_numpy(time), torch.from_numpy(start))
         anchors, change = self._anchors(state)[row], quantiles.double().numpy() * UNITS[:, None]
         values = [anchors[:, :1] + change[:, 0], anchors[:, 1:] * np.exp(change[:, 1].clip(-5, 5))]
         ends = ["", "_lower_50", "_lower", "_upper_50", "_upper"]

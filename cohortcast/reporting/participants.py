@@ -19,9 +19,10 @@ def participant_section(con: Connection, names: list[str], runs: list[str]) -> S
 
 
 def _find(con: Connection, name: str) -> dict:
-    query = (
-        "FROM participants JOIN cohorts USING (cohort) WHERE $1 IN (participant_id, cohort || ':' || participant_id)"
-    )
+    query = """SELECT cohort, participant_id, simulated OR cohort IN (
+            SELECT cohort FROM standing_forecasts JOIN runs USING (run) WHERE runs.simulated
+        ) AS simulated
+        FROM participants JOIN cohorts USING (cohort) WHERE $1 IN (participant_id, cohort || ':' || participant_id)"""
     found = store.rows(con, query, name)
     if len(found) != 1:
         choices = some(f"{row['cohort']}:{name}" for row in found)
