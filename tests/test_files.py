@@ -164,6 +164,6 @@ def test_sizes_past_the_limits_are_refused_at_once(space, monkeypatch):
 def test_date_order_rules():
     assert parse_dates(["13/01/2020"], given=None, usual="mdy") == ([date(2020, 1, 13)], "dmy")
     assert parse_dates(["05/05/2020", "31/02/2020"], given=None, usual=None) == ([date(2020, 5, 5), None], None)
-    for texts, order in [(["20-01-31"], None), (["13/01/2020", "02/01/2020"], "mdy")]:
+    for texts, order in [(["20-01-21"], None), (["13/01/2020", "02/01/2020"], "mdy")]:
         with pytest.raises(AmbiguousDateError):
             parse_dates(texts, given=order, usual=None)

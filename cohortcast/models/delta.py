@@ -1,7 +1,7 @@
 """l2c-delta: an ensemble of small networks that forecast change from the last value, with intervals.
 
 A network sees only the history, and gives each target's course as a piecewise-linear curve in time. So
-forecasts are smooth, intervals can only widen with the horizon, and 120 months cost one pass.
+intervals can only widen with the horizon, and 120 months cost one pass.
 """
 
 import json
@@ -113,6 +113,7 @@ class L2CDelta(Forecaster):
             "centre": coarse(state.median()),
             # A measure that never varied has no spread, and stays unknown to the model.
             "spread": coarse(spread.where(spread > state.std() / 2, state.std()).where(state.nunique() > 1)),
+            "whole_scores": np.array((train.pairs["target_mmse"].dropna() % 1 == 0).all()),
             "classes": class_shares(train.pairs["target_dx"]) > 0,
             "typical": coarse([train.pairs[f"target_{name}"].dropna().median() for name in CEILINGS]),
         }
@@ -121,7 +122,11 @@ class L2CDelta(Forecaster):
         self.arrays["calibration"] = np.array(json.dumps(fitted))
 
     def forecast(self, panel: Panel) -> pd.DataFrame:
-        return calibration.apply(json.loads(str(self.arrays["calibration"])), self._raw(panel), panel.pairs)
+        found = calibration.apply(json.loads(str(self.arrays["calibration"])), self._raw(panel), panel.pairs)
+        if self.arrays["whole_scores"]:
+            # The median of whole scores is a whole score, which matters most near the ceiling.
+            found["mmse"] = np.clip(found["mmse"].round().to_numpy(), found["mmse_lower_50"], found["mmse_upper_50"])
+        return found
 
     def _examples(self, train: Panel, state: pd.DataFrame, row: np.ndarray) -> dict[str, np.ndarray]:
         """Every pair twice: as it is, and with some modalities hidden, as other cohorts lack them."""
