@@ -79,7 +79,7 @@ def course(fold: Fold) -> list[dict]:
 
     from cohortcast.models.course_fit import as_leaspy_data, course_of
 
-    model, train = ADMap({"iterations": 200}), fold.train
+    model, train = ADMap({"sources": 3, "iterations": 200}), fold.train
     ours = seconds(lambda: model.fit(train, fold.validation))
     scaled, theirs = (
         model._scaled(train.visits),

@@ -129,7 +129,7 @@ def test_ad_map_gives_the_population_curve_to_a_person_with_no_value_and_counts_
     visits[visits.columns.difference(["person", "month", "age", "dx"])] = np.nan
     panel = panel_for(visits, months_ahead(visits, np.array([24.0])))
     assert model.forecast(panel)["mmse"][0] == pytest.approx(
-        30 * (1 - model.course.curves(np.zeros((1, 5)), np.array([72.0]))[0, 0])
+        30 * (1 - model.course.curves(np.zeros((1, 7)), np.array([72.0]))[0, 0])
     )
     assert model.remarks(panel)["have no usable value and get the population curve"] == 1
 

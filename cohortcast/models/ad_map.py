@@ -18,10 +18,11 @@ class ADMap(Forecaster):
     """leaspy fits the population; only its population parameters are kept, and forecasting needs no leaspy."""
 
     name = "ad-map"
-    defaults: ClassVar = {"sources": 3, "iterations": 500}
+    # With fewer sources, a fit may give up on the ventricles and treat their differences between people as noise.
+    defaults: ClassVar = {"sources": 5, "iterations": 500}
     space: ClassVar = {"sources": range(1, 6), "iterations": range(500, 5001, 500)}
     paper_trials = 50
-    cost = (4.0, 15.0)
+    cost = (3.0, 12.0)
 
     @classmethod
     def unavailable(cls) -> str | None:

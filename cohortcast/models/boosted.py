@@ -47,7 +47,7 @@ class L2CXGBnw(Forecaster):
     }
     paper_trials = 100
     searches = len(TARGETS)
-    cost = (0.6, 8.0)
+    cost = (0.6, 6.0)
     # The edges of each target's windows, in months since its last measurement.
     edges: ClassVar[dict[str, list[int]]] = {}
 
@@ -182,7 +182,7 @@ class L2CXGBnw(Forecaster):
 
 class L2CXGBw(L2CXGBnw):
     name = "l2c-xgbw"
-    cost = (0.8, 14.0)
+    cost = (0.9, 10.0)
     edges: ClassVar = {
         "dx": [0, 8, 15, 27, 39, 60, 500],
         "mmse": [0, 9, 15, 27, 39, 54, 500],

@@ -105,7 +105,7 @@ class L2CFNN(NetworkForecaster):
         "gamma": [0.1, 0.5, 0.9],
     }
     paper_trials = 100
-    cost = (0.8, 7.0)
+    cost = (0.6, 3.0)
 
     @classmethod
     def suggest(cls, choose: Callable[[str, Sequence[Any]], Any]) -> Params:

@@ -42,7 +42,7 @@ class MinimalRNN(NetworkForecaster):
         "decay": [1e-7, 1e-6, 1e-5, 1e-4],
     }
     paper_trials = 60
-    cost = (4.0, 50.0)
+    cost = (5.0, 35.0)
     patience = 25
 
     def prepare(self, train: Panel) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
