@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -11,7 +12,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from joblib import cpu_count
-from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
 
 from cohortcast.errors import UserError
 from cohortcast.progress import counted
@@ -99,6 +100,8 @@ def _start_worker(shared: object, parent: int) -> None:
         os._exit(1)
 
     _shared.append(shared)
+    # The pool takes a worker that has grown, as by importing torch, for one that leaks, and restarts it.
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
     # Ctrl-C is the parent's to handle; and if the parent is killed, nobody is left to want the result.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.name != "nt":
