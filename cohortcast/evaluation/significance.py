@@ -54,7 +54,7 @@ def swap_tests(weights: np.ndarray, influence: np.ndarray, seed: int, count: int
 class Ranked:
     """One model's probabilities (fold, visit, class) as ranks within each pair of classes.
 
-    Swapping raw probabilities would call two models different merely for being on different scales.
+    Ranks, unlike raw probabilities, keep the test independent of the scale that each model uses.
     """
 
     def __init__(self, classes: np.ndarray, probabilities: np.ndarray) -> None:
