@@ -23,7 +23,14 @@ before, started = peak(), time.perf_counter()
 {work}
 print(json.dumps([time.perf_counter() - started, peak() - before, peak()]))
 """
-FEATURES = """
+# Into a table in memory, which is all that the row-by-row baseline does.
+COMPUTE = """
+with store.read('db.duckdb') as con:
+    con.execute('CREATE TEMP TABLE l2c_features AS FROM l2c_features LIMIT 0')
+    con.execute('CREATE TEMP TABLE touched AS SELECT cohort, participant_id FROM participants')
+    materialise_features(con)
+"""
+REPLACE = """
 with store.write('db.duckdb') as con:
     con.execute('DELETE FROM l2c_features')
     con.execute('CREATE TEMP TABLE touched AS SELECT cohort, participant_id FROM participants')
@@ -64,7 +71,8 @@ def features() -> None:
                 "from cohortcast.schema import store; from cohortcast.etl.derive import "
                 "materialise_features; import duckdb_sqlalchemy"
             )
-            ours, _, peak, _ = min(probe(start, FEATURES, folder) for _ in range(2))
+            ours, _, peak, _ = min(probe(start, COMPUTE, folder) for _ in range(2))
+            stored = probe(start, REPLACE, folder)[0]
             pairs = int(cohortcast.query("SELECT count(*) FROM l2c_features", db).iloc[0, 0])
             people = cohortcast.query("FROM timepoints WHERE participant_id::INTEGER <= 60", db).groupby(
                 "participant_id"
@@ -82,9 +90,10 @@ def features() -> None:
                 "row by row s": slow,
                 "ratio": slow / ours,
                 "peak GB": peak,
+                "replacing the stored table s": stored,
             }
         )
-    show("L2C features, stored and published (pandas row by row: 600 rows timed)", rows)
+    show("L2C features (pandas row by row: 600 rows timed)", rows)
 
 
 def widen(frame: pd.DataFrame, columns: int, values: list[str], path: Path) -> None:
