@@ -16,7 +16,8 @@ in any DuckDB client. Months are days / 30.4375, volumes are mm3, and missing is
 
 
 def dictionary() -> str:
-    about = {name: table.comment for name, table in metadata.tables.items()}
+    # Sorted, since the metadata lists tables in the order of their import.
+    about = {name: table.comment for name, table in sorted(metadata.tables.items())}
     about |= {name: f"A view. {comment}" for name, (comment, _) in VIEWS.items()}
     lines = [INTRODUCTION, " · ".join(f"[{name}](#{name})" for name in about)]
     with TemporaryDirectory() as folder, store.write(Path(folder, "new.duckdb")) as con:
