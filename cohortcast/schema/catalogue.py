@@ -71,7 +71,9 @@ _ALL = [
         kind="boolean",
         spellings={
             True: _words("true, t, yes, y, 1, married, cohabiting, domestic partnership"),
-            False: _words("false, f, no, n, 0, widowed, divorced, separated, single, never married, unmarried"),
+            False: _words(
+                "false, f, no, n, 0, widowed, divorced, separated, single, never married, unmarried, not married"
+            ),
         },
     ),
     Measure("apoe4", "Number of APOE e4 alleles", "person", levels=(0, 1, 2), kind="integer"),
