@@ -9,7 +9,7 @@ import pandas as pd
 
 from cohortcast.errors import UserError, nearest, some
 from cohortcast.etl.cells import DateOrderError, Sheet
-from cohortcast.etl.export import TABLES, Export, File
+from cohortcast.etl.export import TABLES, Export, File, list_files
 from cohortcast.etl.mapping import Mapping, Option, Table
 from cohortcast.etl.rows import Rows, has_any
 from cohortcast.etl.rules import apply_table
@@ -150,6 +150,15 @@ class MappingAdapter(Adapter):
         if not export.files:
             return f"{export.path} holds no table ({', '.join(self.suffixes)}). Check the path."
         return f"{_explain(absent, unused, export)} {self.mapping.advice or _ADVICE}"
+
+
+def read_table(path: Path, name: str, table: dict, advice: str) -> pd.DataFrame:
+    """One small table that is not a cohort's, by a mapping's rules. Any bad cell refuses it."""
+    mapping = Mapping.model_validate({"tables": {name: table}, "advice": advice})
+    (rows,) = MappingAdapter(mapping).read(Export(path, list_files(path)))
+    if rows.issues:
+        raise UserError(f"{path.name}, line {rows.issues[0].line}: {rows.issues[0].problem}.")
+    return rows.frame
 
 
 _ADVICE = "'cohortcast inspect' says which adapter fits, or drafts a mapping."

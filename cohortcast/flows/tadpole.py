@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cohortcast.errors import UserError, require_between
-from cohortcast.etl.adapter import MappingAdapter
-from cohortcast.etl.export import Export, list_files
-from cohortcast.etl.mapping import Mapping
+from cohortcast.etl.adapter import read_table
 from cohortcast.evaluation.tadpole import score_submission, submission, with_intervals
 from cohortcast.features import months_ahead, read_visits
 from cohortcast.forecasting import StoredModel
@@ -85,13 +83,8 @@ def tadpole(
 
 def _read_truth(path: Path) -> pd.DataFrame:
     table = {"columns": _TRUTH, "needs": "CognitiveAssessmentDate", "lenient": True, "missing": -4}
-    mapping = Mapping.model_validate(
-        {"tables": {"truth": table}, "advice": "--truth takes the layout of TADPOLE_D4_corr.csv."}
-    )
-    (rows,) = MappingAdapter(mapping).read(Export(path, list_files(path)))
-    frame = rows.frame.rename(columns=lambda name: name.lstrip("_"))
-    if rows.issues:
-        raise UserError(f"{path.name}, line {rows.issues[0].line}: {rows.issues[0].problem}.")
+    advice = "--truth takes the layout of TADPOLE_D4_corr.csv."
+    frame = read_table(path, "truth", table, advice).rename(columns=lambda name: name.lstrip("_"))
     if "ventricles_icv" in frame and (frame["ventricles_icv"] > 1).any():
         raise UserError(f"In {path.name}, Ventricles must already be divided by ICV.")
     return frame

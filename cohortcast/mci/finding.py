@@ -6,9 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from cohortcast.errors import UserError, require_known, some
-from cohortcast.etl.adapter import MappingAdapter
-from cohortcast.etl.export import Export, list_files
-from cohortcast.etl.mapping import Mapping
+from cohortcast.etl.adapter import read_table
 
 # For each modality, each (cohort, participant_id)'s map.
 Paths = dict[str, dict[tuple[str, str], Path]]
@@ -73,13 +71,8 @@ def _possible_ids(subject: str) -> list[str]:
 def _from_table(path: Path, cohort: str) -> Paths:
     table = {"columns": {"participant_id": "participant_id", **_COLUMNS}, "lenient": True}
     advice = "--images takes a CAPS folder, or a table with the columns participant_id and t1, fdg or both."
-    (rows,) = MappingAdapter(Mapping.model_validate({"tables": {"images": table}, "advice": advice})).read(
-        Export(path, list_files(path))
-    )
-    if rows.issues:
-        raise UserError(f"{path.name}, line {rows.issues[0].line}: {rows.issues[0].problem}.")
     found: Paths = {modality: {} for modality in _CAPS}
-    for row in rows.frame.to_dict("records"):
+    for row in read_table(path, "images", table, advice).to_dict("records"):
         given = {key: value for key, value in row.items() if pd.notna(value)}
         files = {modality: given[f"_{modality}"] for modality in _CAPS if f"_{modality}" in given}
         if "_path" in given:
