@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from cohortcast.models.panel import COVARIATES
 from cohortcast.schema.catalogue import L2C_MEASURES, L2C_REGIONS, MARKER
-
-_COVARIATES = ["apoe4", "male", "education_years", "married"]
 
 
 def shuffled_histories(
@@ -18,7 +17,7 @@ def shuffled_histories(
     People keep their own visit times and gaps, and get the donor's values, counted back from the latest.
     """
     random = np.random.default_rng(seed)
-    for name in ["dx", *L2C_MEASURES, "age", *_COVARIATES, *(MARKER + marker for marker in markers)]:
+    for name in ["dx", *L2C_MEASURES, "age", *COVARIATES, *(MARKER + marker for marker in markers)]:
         known = inputs[inputs[name].notna()]
         if known[name].nunique() < 2:
             continue

@@ -93,11 +93,9 @@ def require_free(db: store.Database, name: str | None) -> None:
 
 
 @contextmanager
-def begin(
-    db: store.Database, name: str | None, kind: str, settings: dict, data: str, *, stem: str = ""
-) -> Iterator[Run]:
-    """Start a run, or take up an interrupted one. With no name it gets the first free `stem`-N."""
-    for candidate in [name] if name else (f"{stem or kind}-{n}" for n in count(1)):
+def begin(db: store.Database, name: str | None, kind: str, settings: dict, data: str) -> Iterator[Run]:
+    """Start a run, or take up an interrupted one. With no name it gets the first free `kind`-N."""
+    for candidate in [name] if name else (f"{kind}-{n}" for n in count(1)):
         run = Run(
             candidate, kind, json.loads(json.dumps(settings)), data, folder_of(db, candidate), store.now().isoformat()
         )

@@ -18,7 +18,7 @@ from torch.nn.functional import logsigmoid, softplus
 from cohortcast.models import calibration
 from cohortcast.models.fnn import Perceptron, run_in_chunks, softmax_among
 from cohortcast.models.history import states
-from cohortcast.models.panel import CEILINGS, Panel, class_shares, coarse, years_ahead
+from cohortcast.models.panel import CEILINGS, PROBABILITIES, Panel, class_shares, coarse, years_ahead
 from cohortcast.models.protocol import Forecaster
 from cohortcast.models.stack import Stack, Tensors, Trainer, torch_settings
 
@@ -200,6 +200,4 @@ class L2CDelta(Forecaster):
             name + end: own[:, k] for name, own in zip(CEILINGS, values, strict=True) for k, end in enumerate(ends)
         }
         shares = softmax_among(logits.double().numpy(), self.arrays["classes"])
-        return pd.DataFrame(shares / shares.sum(axis=1, keepdims=True), columns=["p_cn", "p_mci", "p_dem"]).assign(
-            **columns
-        )
+        return pd.DataFrame(shares / shares.sum(axis=1, keepdims=True), columns=PROBABILITIES).assign(**columns)

@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from cohortcast.models.panel import Panel
+from cohortcast.models.panel import COVARIATES, Panel
 from cohortcast.schema.catalogue import L2C_MEASURES
 
-COVARIATES = ["apoe4", "male", "education_years", "married"]
 # Older values count half as much for each of these spans of months.
 HALF_LIFE = 24
 _VOLUMES = [name for name in L2C_MEASURES if name.endswith("icv")]

@@ -16,6 +16,7 @@ FORECAST = [*PROBABILITIES, *CEILINGS]
 LEVELS = {"": 0.9, "_50": 0.5}
 INTERVALS = [f"{name}_{side}{level}" for level in LEVELS for name in CEILINGS for side in ("lower", "upper")]
 TARGETS = ["dx", *CEILINGS]
+COVARIATES = ["apoe4", "male", "education_years", "married"]
 FAILED_SCORE = 100_000.0
 # A model that skips a target ranks below those that do not, and is still tuned on the rest.
 _SKIPPED_TARGET = 1000.0
