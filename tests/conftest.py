@@ -1,9 +1,10 @@
 import os
 import shutil
+import tarfile
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import SHARED, Workspace, ingest_simulated
+from support import ROOT, SHARED, Workspace, ingest_simulated
 
 import cohortcast
 from cohortcast.schema import store
@@ -77,3 +78,17 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the open cohorts are not in ../shared/data")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def released_folder(tmp_path_factory):
+    """The project that tests/released/make.py wrote with release 0.1.0. Do not write to it."""
+    folder = tmp_path_factory.mktemp("released")
+    with tarfile.open(ROOT / "tests/released/0.1.0.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture
+def released(tmp_path_factory, released_folder):
+    return Workspace(shutil.copytree(released_folder, tmp_path_factory.mktemp("upgraded") / "study"))
