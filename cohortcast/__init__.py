@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from cohortcast.flows.forecast import forecast as forecast
     from cohortcast.flows.ingest import ingest as ingest
     from cohortcast.flows.inspect import inspect as inspect
+    from cohortcast.flows.manage import remove as remove
     from cohortcast.flows.manage import runs as runs
     from cohortcast.flows.manage import sources as sources
     from cohortcast.flows.manage import withdraw as withdraw
@@ -38,7 +39,8 @@ _VERBS = (
     "schedule",
     "tadpole",
 )
-_HOMES = {name: f"flows.{name}" for name in _VERBS} | dict.fromkeys(["runs", "sources", "withdraw"], "flows.manage")
+_HOMES = {name: f"flows.{name}" for name in _VERBS}
+_HOMES |= dict.fromkeys(["remove", "runs", "sources", "withdraw"], "flows.manage")
 _HOMES["query"] = "queries"
 __all__ = ["UserError", *_HOMES]
 

@@ -79,11 +79,18 @@ def mapping(adapter: str, db: str | None) -> None:
 @argument("adapter")
 @argument("path")
 @option("--cohort", required=True, metavar="NAME", help="The cohort to create or add to.")
-@option("--replace", is_flag=True, help="Drop the visits that this source no longer has.")
+@option("--replace", is_flag=True, help="This once, drop the visits and measures that this source no longer has.")
+@option("--always", is_flag=True, help="With --replace: drop such visits at every later reading too.")
 @option("--append", is_flag=True, help="Keep the visits that this source no longer has.")
+@option("--in-place-of", metavar="PATH", help="An earlier source, which this one replaces.")
+@option("--ids", type=click.Choice(["same", "different"]), help="Whether ids such as 007 and 7 are one person.")
+@option("--ignore", multiple=True, metavar="NAME", help="A file, sheet or column to leave unread. It can be repeated.")
 @option("--strict", is_flag=True, help="Refuse the source if any cell or row is bad.")
 @option("--option", "options", multiple=True, callback=_pairs, metavar="NAME=CHOICE", help="A judgement call.")
 @option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read dates such as 01/02/2020.")
+@option(
+    "--date-origin", type=click.Choice(["excel", "sas", "unix"]), help="Whose day 0 dates such as 21612 count from."
+)
 @option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where numbers such as 1,234 leave doubt.")
 @option("--encoding", help="The text encoding, such as cp1252.  [default: utf-8]")
 @option("--scans", metavar="FILE", help="For freesurfer: the list of whose scan each is, if not in the folder.")
@@ -228,6 +235,14 @@ def schedule(**arguments: Any) -> None:
 def withdraw(**arguments: Any) -> None:
     """Remove people and all their rows, and keep them out of later ingests."""
     show(f"Withdrew {cohortcast.withdraw(**arguments):,} participant(s). Backups and source files still hold them.")
+
+
+@command
+@option("--cohort", required=True, metavar="NAME")
+@option("--source", metavar="PATH", help="Only what this source gave, as 'cohortcast sources' lists it.")
+def remove(**arguments: Any) -> None:
+    """Delete a cohort, or what one source gave it. Finished runs keep their results."""
+    show(cohortcast.remove(**arguments))
 
 
 @command

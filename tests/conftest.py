@@ -3,14 +3,20 @@ import shutil
 import tarfile
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from support import ROOT, SHARED, Workspace, ingest_simulated
 
 import cohortcast
 from cohortcast.schema import store
 
+# Shrinking an example that writes a database takes minutes.
 settings.register_profile(
-    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "quick",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+    phases=[Phase.explicit, Phase.generate],
 )
 settings.load_profile("quick")
 

@@ -4,8 +4,11 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from textwrap import dedent
+
+import pytest
 
 import cohortcast
 from cohortcast.evaluation.design import Layout, read_design
@@ -40,6 +43,17 @@ class Workspace:
         for name, text in files.items():
             self.write(f"export/{name}", text)
         return self.ingest(adapter, "export", **arguments)
+
+    def refresh(self):
+        return cohortcast.refresh(db=self.db)
+
+    @contextmanager
+    def refusing(self, message):
+        """Expect a refusal that leaves the database as it is."""
+        before = self.db.read_bytes()
+        with pytest.raises(cohortcast.UserError, match=message):
+            yield
+        assert self.db.read_bytes() == before
 
     def rows(self, query):
         with store.read(self.db) as con:

@@ -15,7 +15,12 @@ from cohortcast.simulate import PROFILES, simulate_cohort, write_export
 
 def test_paquid(space, shared):
     result = space.ingest("paquid", shared / "paquid/paquid.csv")
-    assert (result.participants, result.timepoints, result.issues) == (500, 2250, {})
+    assert (result.participants, result.timepoints, result.issues) == (500, 2250, {"flagged": 4})
+    # Four scores of 0 are out of line: two with the visits around them, and two with being free of dementia.
+    assert space.rows("SELECT kind, count(*) FROM data_issues GROUP BY 1 ORDER BY 1") == [
+        ("score_jump", 2),
+        ("scores_disagree", 2),
+    ]
     counts = (
         "SELECT count(*) FILTER (diagnosis = 'DEM'), count(*) FILTER (diagnosis = 'CN'), count(mmse) FROM timepoints"
     )
@@ -130,6 +135,29 @@ def test_oasis3(space):
     assert space.visits("diagnosis")[2] == ("MCI",)
 
 
+def test_oasis3s_forms_join_the_nearest_visit_and_its_flags_overrule_dx1(space):
+    forms = {
+        "d1.csv": """
+            OASISID,days_to_visit,NORMCOG,DEMENTED,IMPNOMCI,POSSAD,POSSADIF,alzdis,alzdisif
+            OAS39001,3,0,0,1,,,,
+            OAS39001,390,0,1,,1,2,,
+            OAS39001,800,0,1,,,,1,1
+            """,
+        "c1.csv": "OASISID,days_to_visit,LOGIMEM\nOAS39001,20,12\nOAS39001,1400,4\n",
+        "fs.csv": "Subject,MR_session,IntraCranialVol\nOAS39001,OAS39001_MR_d0040,1500000\n",
+        "a1.csv": "OASISID,days_to_visit,MARISTAT\nOAS39001,0,8\n",
+        "b4.csv": "OASISID,days_to_visit,CDRTOT,dx1\nOAS39001,0,0.5,DAT\nOAS39001,400,1,DAT\nOAS39001,800,1,DAT\n",
+    }
+    space.export("oasis3", forms, strict=True)
+    assert space.visits("round(month * 30.4375), diagnosis, aetiology, logmem_immediate, icv") == [
+        (0, None, None, 12, 1.5e6),
+        (400, "DEM", "other", None, None),
+        (800, "DEM", "AD", None, None),
+        (1400, None, None, 4, None),
+    ]
+    assert space.rows("SELECT line, value FROM data_issues ORDER BY 1") == [(2, "DEM"), (3, "AD")]
+
+
 def test_oasis3_from_xnat(space):
     files = {
         "ADRC Clinical Data.csv": """
@@ -179,6 +207,17 @@ def test_nacc(space):
     assert space.rows("FROM data_issues") == []
 
 
+def test_naccs_ages_get_their_fraction_and_its_newer_codes_are_valid(space):
+    text = """
+        NACCID,NACCVNUM,VISITYR,VISITMO,VISITDAY,BIRTHMO,BIRTHYR,NACCAGE,NACCSEX,NACCUDSD,NACCETPR
+        NACC900001,1,2020,11,15,2,1945,75,8,4,33
+        NACC900002,1,2020,2,3,2,1945,75,9,4,1
+        NACC900003,1,2020,11,15,99,9999,75,1,4,31
+        """
+    space.export("nacc", {"investigator.csv": text}, strict=True)
+    assert space.visits("round(age, 2), aetiology") == [(75.75, "other"), (75, "AD"), (75, "other")]
+
+
 def test_macc_needs_the_users_column_names(space):
     path = space.write("macc.csv", "subid,when,dx\nm1,2020-01-01,VCIND\nm1,2021-01-01,VaD\n")
     with pytest.raises(UserError, match="cohortcast mapping macc"):
@@ -213,6 +252,19 @@ def test_bids(space):
     blanked = space.one("SELECT file, line, value FROM data_issues WHERE action = 'blanked'")
     assert blanked == ("sub-ADNI999S9001/sub-ADNI999S9001_sessions.tsv", 5, "45")
     assert cohortcast.inspect(space.folder / "export").adapter == "bids"
+
+
+def test_standard_bids_times_and_codes(space):
+    files = {
+        "participants.tsv": "participant_id\tsex\tage\nsub-1\tO\t89+\nsub-2\tF\tn/a\n",
+        "sub-1/sub-1_sessions.tsv": "session_id\tacq_time\tMMSE\nses-a\t2010-01-15T09:00:00\t29\nses-b\t2010-07-16T09:00:00\t24\n",
+        "sub-2/sub-2_sessions.tsv": "session_id\tage_at_session\tMMSE\nses-a\t70.5\t28\n",
+        "sub-3/sub-3_sessions.tsv": "session_id\tage\n",
+        "phenotype/moca.tsv": "participant_id\tMOCA\nsub-1\t20\n",
+    }
+    said = str(space.export("bids", files, strict=True))
+    assert space.visits("round(month), round(age, 1), mmse") == [(0, 89, 29), (6, 89.5, 24), (0, 70.5, 28)]
+    assert "phenotype/moca.tsv" in said and "no rows: sub-3/sub-3_sessions.tsv" in said
 
 
 def by_hand(folder):
@@ -259,7 +311,9 @@ def test_freesurfer_tables(space):
         "lh.txt": "lh.aparc.thickness,lh_fusiform_thickness\ns1,2.5\n",
     }
     with pytest.raises(UserError, match=r"lh\.txt: not volumes"):
-        space.export("freesurfer", files)
+        space.export("freesurfer", {name: files[name] for name in ("list.csv", "lh.txt")})
+    files["wmparc.txt"] = "Measure:volume wm-lh-insula eTIV\ns1 9000 1.3e6\n"
+    assert "atlas: lh.txt, wmparc.txt." in str(space.export("freesurfer", files))
     space.export(
         "freesurfer", {f"{s}.txt": f"{s}.aparc.volume,{s}_fusiform_volume,eTIV\ns1,9000,1.4e6\n" for s in ("lh", "rh")}
     )

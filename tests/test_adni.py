@@ -186,3 +186,73 @@ def test_inspect_says_what_is_missing_and_what_it_would_add(space):
     found = cohortcast.inspect(space.write("export/ADNIMERGE_05Jan2024.csv", MERGE).parent)
     assert (found.adapter, found.survey.found) == ("adni", {"ADNIMERGE": ["ADNIMERGE_05Jan2024.csv"]})
     assert "Missing CDR, which would add: cdr_global, cdr_sb" in str(found)
+
+
+DIAGNOSES = "RID,VISCODE2,EXAMDATE,DIAGNOSIS\n1,bl,2020-01-20,2\n"
+
+
+@pytest.mark.parametrize(
+    ("ratings", "expected"),
+    [
+        ("Partial,Fail,Pass", (6000, 3000, None, None)),
+        ("Partial,Pass,Fail", (None, None, None, 20000)),
+        ("Hippocampus Only,Fail,Pass", (6000, 3000, None, None)),
+        ("Fail,,", (None, None, None, None)),
+    ],
+)
+def test_the_newer_tables_rate_the_hippocampus_apart(space, ratings, expected):
+    head = (
+        "RID,VISCODE2,EXAMDATE,OVERALLQC,TEMPQC,HIPPOQC,ST10CV,ST29SV,ST88SV,ST24CV,ST83CV,ST26CV,ST85CV,ST40CV,ST99CV"
+    )
+    scan = f"{head}\n1,sc,2020-01-05,{ratings},1500000,3000,3000,1500,1500,9000,9000,10000,10000\n"
+    space.export("adni", {"DXSUM.csv": DIAGNOSES, "UCSFFSX7.csv": scan})
+    assert space.visits("hippocampus, entorhinal, fusiform, mid_temporal") == [expected]
+    blanked = space.one("SELECT count(*) FROM unread WHERE line = 2 AND column_name <> 'whole_brain'")
+    assert blanked == expected.count(None)
+
+
+def test_someone_who_was_only_screened_is_no_participant_whichever_source_comes_first(space):
+    screening = "RID,VISCODE2,VISDATE,MMSCORE\n1,sc,2020-01-02,28\n2,sc,2020-01-03,17\n3,m12,2021-01-03,25\n"
+    space.ingest("adni", space.write("MMSE.csv", screening), strict=True)
+    space.ingest("adni", space.write("DXSUM.csv", DIAGNOSES))
+    assert space.visits("participant_id, diagnosis, mmse") == [("1", "MCI", 28), ("3", None, 25)]
+    assert space.one("SELECT participant_id, kind FROM data_issues") == ("2", "screening_only")
+
+
+def test_tables_that_only_look_like_tadpoles_are_not_read(space):
+    files = {
+        "DXSUM.csv": DIAGNOSES,
+        "MAYOADIRL_MRI_TBMSYN.csv": "PHASE,RID,VISCODE2,EXAMDATE,DXBL,DX\nADNI3,1,m24,2022-01-20,MCI,Dementia\n",
+        "TADPOLE_LB4.csv": "RID,LB4,CognitiveAssessmentDate,Diagnosis,ADAS13,ScanDate\n1,1,2012-03-20,CN,9,2012-03-20\n",
+    }
+    assert "tables: MAYOADIRL_MRI_TBMSYN.csv, TADPOLE_LB4.csv." in str(space.export("adni", files))
+    assert space.visits("diagnosis") == [("MCI",)]
+
+
+def test_bounds_in_comments_unscheduled_samples_and_visits_that_were_not_done(space):
+    files = {
+        "DXSUM.csv": DIAGNOSES,
+        "ELECSYS.csv": """
+            RID,VISCODE2,EXAMDATE,ABETA42,TAU,PTAU,COMMENT
+            1,bl,2020-01-21,,,,"Abeta42<200, Ptau<8"
+            1,m12,2021-01-21,1900,,30,"Abeta42>1700, Tau>1300"
+            """,
+        "PLASMA.csv": "PHASE,RID,VISCODE,VISCODE2,EXAMDATE,pT217_F\nADNI4,1,4_uns,,2023-10-20,0.2\nADNI4,1,4_uns,,2023-12-20,0.5\n",
+        "REGISTRY.csv": "COLPROT,RID,VISCODE2,EXAMDATE,VISTYPE\nADNI3,1,m12,2021-04-30,Not done\n",
+    }
+    assert space.export("adni", files, strict=True).issues == {"flagged": 3}
+    assert space.visits("csf_abeta42, csf_tau, csf_ptau, plasma_ptau217") == [
+        (200, None, 8, None),
+        (1900, 1300, 30, None),
+        (None, None, None, 0.2),
+        (None, None, None, 0.5),
+    ]
+    assert space.visits("visit_date")[1] == (date(2021, 1, 21),)
+
+
+def test_an_fdg_scan_without_its_reference_region_is_listed(space):
+    space.export(
+        "adni", {"DXSUM.csv": DIAGNOSES, "FDG.csv": "RID,VISCODE2,EXAMDATE,ROINAME,MEAN\n1,bl,2020-02-20,MetaROI,1.5\n"}
+    )
+    assert space.visits("visit_date, fdg") == [(date(2020, 1, 20), None)]
+    assert space.one("SELECT participant_id, kind FROM data_issues") == ("1", "no_reference")

@@ -76,14 +76,6 @@ def test_a_workbook_with_a_title_and_a_cover_sheet(space):
     assert space.one("SELECT min(line) FROM records") == 4
 
 
-def test_two_worksheets_that_fit_are_refused(space):
-    with pd.ExcelWriter(space.folder / "visits.xlsx") as workbook:
-        for sheet in ("New", "Old"):
-            typed().to_excel(workbook, sheet_name=sheet, index=False)
-    with pytest.raises(UserError, match="both 'New' and 'Old' fit"):
-        space.ingest("table", "visits.xlsx")
-
-
 def test_parquet(space):
     typed().to_parquet(space.folder / "visits.parquet")
     space.ingest("table", "visits.parquet")
@@ -162,8 +154,15 @@ def test_sizes_past_the_limits_are_refused_at_once(space, monkeypatch):
 
 
 def test_date_order_rules():
-    assert parse_dates(["13/01/2020"], given=None, usual="mdy") == ([date(2020, 1, 13)], "dmy")
-    assert parse_dates(["05/05/2020", "31/02/2020"], given=None, usual=None) == ([date(2020, 5, 5), None], None)
-    for texts, order in [(["20-01-21"], None), (["13/01/2020", "02/01/2020"], "mdy")]:
+    def parse(*texts, given=(), usual=()):
+        return parse_dates(list(texts), given=set(given), usual=lambda _: set(usual))
+
+    assert parse("13/01/2020", usual=["mdy"]) == ([date(2020, 1, 13)], {"dmy"})
+    assert parse("05/05/2020", "31/02/2020") == ([date(2020, 5, 5), None], set())
+    for texts, hints in [
+        (["20-01-21"], {}),
+        (["13/01/2020", "02/01/2020"], {"given": ["mdy"]}),
+        (["02/01/2020"], {"usual": ["dmy", "mdy"]}),
+    ]:
         with pytest.raises(AmbiguousDateError):
-            parse_dates(texts, given=order, usual=None)
+            parse(*texts, **hints)

@@ -49,8 +49,8 @@ def test_a_later_source_wins_value_by_value_and_a_blank_erases_nothing(space):
 
 def test_a_visit_code_identifies_a_visit_whose_date_is_corrected(space):
     space.table("participant_id,visit_code,visit_date,mmse,icv\na,bl,2020-01-01,29,1500000\n")
-    space.table("participant_id,visit_code,visit_date,cdr_global\na,BL,2021-01-01,0\n", "fix.csv")
-    assert space.visits("visit_date, mmse, icv, cdr_global") == [(date(2021, 1, 1), 29, 1.5e6, 0)]
+    space.table("participant_id,visit_code,visit_date,cdr_global\na,BL,2020-03-01,0\n", "fix.csv")
+    assert space.visits("visit_date, mmse, icv, cdr_global") == [(date(2020, 3, 1), 29, 1.5e6, 0)]
 
 
 def test_the_same_export_twice_changes_nothing_even_under_another_name(space):
@@ -70,10 +70,10 @@ def test_vanishing_visits_are_refused_with_a_count_and_both_remedies(space):
     assert len(space.visits("1")) == 3
 
 
-def test_replace_touches_one_source_and_is_remembered(space):
+def test_replace_touches_one_source_and_with_always_is_remembered(space):
     space.table(lines(("z", 0, "20,,")), "other.csv")
     space.table(lines(("a", 0, "29,,"), ("a", 400, "28,,"), ("b", 0, "27,,")))
-    space.table(lines(("a", 0, "29,,"), ("a", 410, "28,,")), replace=True)
+    space.table(lines(("a", 0, "29,,"), ("a", 410, "28,,")), replace=True, always=True)
     assert space.visits("participant_id, visit_date") == [("a", day(0)), ("a", day(410)), ("z", day(0))]
     space.table(lines(("a", 0, "29,,")))
     assert space.rows("SELECT participant_id FROM participants ORDER BY 1") == [("a",), ("z",)]
@@ -92,7 +92,7 @@ def test_append_keeps_old_visits_and_replaces_those_that_come_again(space):
         ("c", None, None),
         ("d", 26, None),
     ]
-    assert space.one("SELECT value FROM data_issues") == "99"
+    assert space.rows("SELECT value, action FROM data_issues ORDER BY 1") == [("27.0", "deleted"), ("99", "blanked")]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
@@ -11,11 +12,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cohortcast.errors import UserError
-from cohortcast.etl.dates import AmbiguousDateError, parse_dates
-from cohortcast.etl.export import Export
+from cohortcast.errors import UserError, some
+from cohortcast.etl.dates import AmbiguousDateError, SwappedDatesError, parse_dates, require_unswapped
+from cohortcast.etl.export import WORKBOOKS, Export
 from cohortcast.etl.numbers import AmbiguousNumberError, decimal_marks, parse_numbers
-from cohortcast.etl.sheets import Body, Header
+from cohortcast.etl.sheets import Body, Header, simplify
+from cohortcast.schema.catalogue import DATE_ORDERS, DATE_ORIGINS
 
 _BLANKS = pa.array(" . - -- ? \u2013 \u2014 na n/a n.a. #n/a <na> nan nat null none missing unknown \\n".split(" "))  # noqa: SIM905
 
@@ -33,12 +35,10 @@ def plain(value: object) -> str:
     return " ".join(re.findall(r"[^\W_]+|\*", text.replace("*", "\0*\0"))).replace(" *", "*").replace("* ", "*")
 
 
-def lookup(text: str, codes: dict[str, object]) -> tuple[bool, object]:
-    """Find a text among codes whose keys are `plain`: an exact key first, then the first pattern."""
+def lookup(text: str, codes: Collection[str]) -> str | None:
+    """The key that a text fits, among `plain` ones: an exact key first, then the first pattern."""
     key = plain(text)
-    if key in codes:
-        return True, codes[key]
-    return next(((True, v) for k, v in codes.items() if "*" in k and fnmatchcase(key, k)), (False, None))
+    return key if key in codes else next((k for k in codes if "*" in k and fnmatchcase(key, k)), None)
 
 
 @dataclass
@@ -58,6 +58,9 @@ class Column:
     def blank(self) -> np.ndarray:
         return pc.is_in(pc.utf8_lower(self.texts), _BLANKS).to_numpy(zero_copy_only=False)
 
+    def is_in(self, texts: Collection[str]) -> np.ndarray:
+        return pc.is_in(self.texts, pa.array(list(texts), pa.string())).to_numpy(zero_copy_only=False)
+
     @cached_property
     def strings(self) -> np.ndarray:
         return self.texts.to_numpy(zero_copy_only=False)
@@ -67,16 +70,21 @@ class Sheet:
     """The columns that were read from one table."""
 
     def __init__(self, header: Header, body: Body, export: Export) -> None:
-        self.header, self.export, self.name = header, export, header.file.name
+        self.header, self.export, self.name = header, export, header.name
         self.lines, self.overlong = body.lines, body.overlong
         self.columns = {p: Column.of(header.names[p].strip(), cells) for p, cells in body.columns.items()}
+        # What its dates have shown, which outweighs whatever other files do.
+        self.proven: set[str] = set()
 
     def has(self, name: str) -> bool:
-        return bool(self.header.matches(name))
+        return any(p in self.columns for p in self.header.matches(name))
 
     def column(self, name: str) -> Column:
-        first, *others = (self.columns[p] for p in self.header.matches(name))
+        first, *others = (self.columns[p] for p in self.header.matches(name) if p in self.columns)
         if any((other.strings[other.rows] != first.strings[first.rows]).any() for other in others):
+            headers = [column.header for column in (first, *others)]
+            if len(set(map(simplify, headers))) > 1:
+                raise UserError(f"In {self.name}, '{name}' fits {len(headers)} columns: {some(headers)}. Name one.")
             raise UserError(f"{self.name} has two different columns named '{first.header}'. Remove one.")
         return first
 
@@ -86,26 +94,41 @@ class Sheet:
             return parse_numbers(column.texts, lambda: self._decimal_marks)
         except AmbiguousNumberError as error:
             raise UserError(
-                f"{self._where(column, str(error))} could have a decimal comma or a thousands separator. "
+                f"{self.where(column, str(error))} could have a decimal comma or a thousands separator. "
                 "Say which mark is the decimal one with --decimal , or --decimal ."
             ) from None
 
     def dates(self, column: Column, skipped: np.ndarray, *, births: bool) -> pd.Series:
-        """The date of each distinct text. The order that they prove is remembered for the cohort."""
-        export = self.export
-        texts = np.where(skipped, "", column.strings).tolist()
+        """The date of each distinct text."""
+        habits, texts = self.export.dates, np.where(skipped, "", column.strings).tolist()
         try:
-            dates, order = parse_dates(texts, given=export.date_order, usual=export.usual_date_order, births=births)
-        except AmbiguousDateError as error:
-            doubt = "could be day-first or month-first, or disagrees with the other dates"
-            if export.date_order:
-                doubt = f"does not fit the date order '{export.date_order}'"
-            raise DateOrderError(
-                f"{self._where(column, str(error))} {doubt}. "
-                "Pass --date-order dmy or --date-order mdy, or write the dates as 2020-01-31."
+            # In a text file, one date of each spelling can be chance.
+            require_unswapped(texts, fewest=1 if self.header.file.suffix in WORKBOOKS else 2)
+            dates, proven = parse_dates(texts, given=habits.given, usual=self._usual, births=births)
+        except SwappedDatesError as error:
+            raise UserError(
+                f"{self.where(column, str(error))} and the column's other proper dates all have a day up to 12, and "
+                "the dates that are text all have a later one: a spreadsheet has probably swapped day and month. "
+                "Export the table again from its origin, or check the dates and write them all alike."
             ) from None
-        export.usual_date_order = order or export.usual_date_order
+        except AmbiguousDateError as error:
+            raise DateOrderError(f"{self.where(column, error.text)} {_doubt(error, habits.given)}") from None
+        self.proven |= proven
+        habits.proven |= proven
         return pd.Series(np.array(dates, "datetime64[s]"))
+
+    def _usual(self, texts: list[str]) -> set[str]:
+        """The conventions that speak for these doubtful dates. They settle the matter only if they agree."""
+        habits = self.export.dates
+        family = set(DATE_ORIGINS if re.fullmatch(r"-?[\d]+(\.\d+)?", texts[0]) else DATE_ORDERS)
+        if self.proven & family or not habits.all_seen:
+            return self.proven
+        found = habits.proven & family
+        if habits.layout and all(re.fullmatch(habits.layout[1], text) for text in texts):
+            found.add(habits.layout[0])
+        # Wherever dates are written with dots, the day comes first.
+        dotted = all(re.match(r"\d+\. ?\d+\.", text) for text in texts)
+        return (found or habits.remembered) | ({"dmy"} if dotted else set())
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
@@ -113,6 +136,21 @@ class Sheet:
             return {self.export.decimal}
         return set().union(*(decimal_marks(column.texts) for column in self.columns.values()))
 
-    def _where(self, column: Column, text: str) -> str:
-        line = self.lines[np.argmax(column.strings[column.rows] == text)]
-        return f"{self.name}, line {line}: {column.header} '{text}'"
+    def where(self, column: Column, text: str) -> str:
+        return f"{self.place(int(np.argmax(column.strings[column.rows] == text)))}: {column.header} '{text}'"
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, line {self.lines[row]}"
+
+
+def _doubt(error: AmbiguousDateError, given: set[str]) -> str:
+    if set(error.readings) <= set(DATE_ORIGINS):
+        meanings = ", or ".join(f"{day} if counted as {origin} does" for origin, day in error.readings.items())
+        return (
+            f"is a day number with no known origin: {meanings}. Pass --date-origin excel, sas (also for Stata) or "
+            "unix (also for R), or write the dates as 2020-01-31."
+        )
+    doubt = "could be day-first or month-first, or disagrees with the other dates"
+    for order in given & set(DATE_ORDERS):
+        doubt = f"does not fit the date order '{order}'"
+    return f"{doubt}. Pass --date-order dmy or --date-order mdy, or write the dates as 2020-01-31."

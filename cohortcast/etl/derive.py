@@ -2,11 +2,13 @@
 
 from cohortcast.errors import UserError
 from cohortcast.schema import store
-from cohortcast.schema.catalogue import L2C_MEASURES, VISIT_FIELDS
+from cohortcast.schema.catalogue import L2C_MEASURES, PERSON_FIELDS, VISIT_FIELDS
 from cohortcast.schema.run_tables import PREDICTED
 from cohortcast.schema.store import Connection
 from cohortcast.sql import render
 
+# Raise this when the same files would give other data: refresh then reads and derives everything again.
+RULES = 2
 MAX_VISITS_PER_PERSON = 500
 MAX_PAIRS = 20_000_000
 _TOUCHED = "(cohort, participant_id) IN (SELECT (cohort, participant_id) FROM touched)"
@@ -20,22 +22,35 @@ def derive(con: Connection) -> None:
 
     temporary("batch", "FROM records SEMI JOIN touched USING (cohort, participant_id)")
     _refuse_crowds(con)
-    present = store.filled_columns(con, "batch", VISIT_FIELDS)
+    filled = store.filled_columns(con, "batch", [*VISIT_FIELDS, *PERSON_FIELDS, "unstaged"])
+    present = [name for name in VISIT_FIELDS if name in filled or (name == "diagnosis" and "unstaged" in filled)]
+    fields = {"present": present, "person_fields": [name for name in PERSON_FIELDS if name in filled]}
     temporary("placed", render("placed", records="batch"))
     _refuse_mixed_clocks(con)
-    temporary("merged", render("merged", present=present))
+    for name in ("merged", "varied", "overruled"):
+        temporary(name, render(name, **fields))
     for table in ("participants", "timepoints", "markers", "l2c_features"):
         con.execute(f"DELETE FROM {table} WHERE {_TOUCHED}")
     con.execute(f"DELETE FROM data_issues WHERE reading IS NULL AND {_TOUCHED}")
     con.execute(f"INSERT INTO participants BY NAME {render('participants')}")
     con.execute(f"INSERT INTO timepoints BY NAME {render('timepoints')}")
     con.execute(f"INSERT INTO markers BY NAME {render('markers')}")
-    con.execute(f"INSERT INTO data_issues BY NAME {render('findings', present=present)}")
+    con.execute(f"INSERT INTO data_issues BY NAME {render('findings', **fields)}")
     materialise_features(con)
     if store.column(con, "SELECT 1 FROM standing_forecasts SEMI JOIN touched USING (cohort)"):
         con.execute(render("monitor", columns=PREDICTED))
         stale = "SELECT run, model, cohort, participant_id FROM standing_forecasts JOIN touched USING (cohort)"
         con.execute(f"INSERT OR IGNORE INTO stale_forecasts {stale}")
+        gone = "(cohort, participant_id) NOT IN (SELECT (cohort, participant_id) FROM participants)"
+        con.execute(f"DELETE FROM forecasts WHERE {_TOUCHED} AND {gone}")
+
+
+def derive_cohort(con: Connection, cohort: str) -> None:
+    """Renew everyone, by today's rules."""
+    everyone = "SELECT DISTINCT cohort, participant_id FROM records WHERE cohort = ?"
+    con.execute(f"CREATE OR REPLACE TEMP TABLE touched AS {everyone}", [cohort])
+    derive(con)
+    con.execute("UPDATE cohorts SET rules = ? WHERE cohort = ?", [RULES, cohort])
 
 
 def materialise_features(con: Connection) -> None:
@@ -79,7 +94,7 @@ def _refuse_mixed_clocks(con: Connection) -> None:
             SELECT cohort, source, reading, file, count(visit_date) AS dates, count(month) AS months
             FROM batch GROUP BY ALL
         ) USING (cohort, source, reading, file)
-        WHERE day IS NULL AND coalesce(month, age) IS NOT NULL
+        WHERE day IS NULL AND enrolled AND coalesce(month, age) IS NOT NULL
             AND CASE clock WHEN 'visit_date' THEN dates ELSE months END = 0"""
     ).fetchone()
     if clash:

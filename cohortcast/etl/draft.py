@@ -8,8 +8,8 @@ import pandas as pd
 
 from cohortcast.errors import UserError
 from cohortcast.etl.cells import Column, Sheet, plain
-from cohortcast.etl.export import Export, File
-from cohortcast.etl.sheets import candidate_headers, read_body, simplify
+from cohortcast.etl.export import Export
+from cohortcast.etl.sheets import Header, candidate_headers, read_body, simplify
 from cohortcast.schema.catalogue import CATALOGUE, TIMES, Measure
 
 # Common headers for each field, besides its own name, as patterns over `simplify`.
@@ -37,13 +37,13 @@ _ALIASES = {
 _SENTINELS = (-1, -4, -7, -8, -9, -99, -999, 88, 95, 96, 97, 98, 99, 888, 999, 9999)
 
 
-def draft_mapping(file: File, export: Export) -> tuple[str, int]:
-    """A mapping's text, and the number of fields that it finds."""
-    headers = list(candidate_headers(file, export.encoding))
+def draft_mapping(export: Export) -> tuple[str, Header, int]:
+    """A mapping's text for the table that has the most fields, that table's header, and the number of its fields."""
+    headers = [header for file in export.files[:50] for header in candidate_headers(file, export.encoding)]
     if not headers:
-        raise UserError(f"{file.name} is empty.")
-    header = max(headers, key=lambda h: (sum(bool(_field_for(name)) for name in h.names), sum(map(bool, h.names))))
-    fields = {field: at for at, name in reversed(list(enumerate(header.names))) if (field := _field_for(name))}
+        raise UserError(f"{export.files[0].name} is empty.")
+    header = max(headers, key=lambda h: (len(fields_in(h)), sum(map(bool, h.names))))
+    fields = {field: at for at, name in reversed(list(enumerate(header.names))) if (field := field_for(name))}
     if not fields:
         fields = {"participant_id": 0}
     sheet = Sheet(header, read_body(header, sorted(fields.values()), export.encoding), export)
@@ -57,12 +57,19 @@ def draft_mapping(file: File, export: Export) -> tuple[str, int]:
         lines.append('# visit_date = "?"  # needed, or else: month = { from = "?", unit = "days" }')
     if others := [name for at, name in enumerate(header.names) if at not in fields.values() and name.strip()]:
         lines.append(f"# Not recognised: {_quoted(others[:40])}")
-    return "\n".join(lines), len(fields)
+    return "\n".join(lines), header, len(fields)
 
 
-def _field_for(header: str) -> str | None:
+def field_for(header: str) -> str | None:
     name = simplify(header)
-    return name if name in CATALOGUE else next((f for f, alias in _ALIASES.items() if re.fullmatch(alias, name)), None)
+    if name in CATALOGUE and CATALOGUE[name].part != "mark":
+        return name
+    return next((field for field, alias in _ALIASES.items() if re.fullmatch(alias, name)), None)
+
+
+def fields_in(header: Header) -> set[str]:
+    """The fields that a row's cells could be the headers of."""
+    return {field for name in header.names if (field := field_for(name))}
 
 
 def _quoted(value: object) -> str:

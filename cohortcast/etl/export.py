@@ -4,18 +4,32 @@ import hashlib
 import os
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from cohortcast.errors import UserError
+from cohortcast.etl.unread import Unread
 
 TEXT = (".csv", ".tsv", ".txt", ".tab")
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TABLES = (*TEXT, *WORKBOOKS, ".parquet")
+# Formats that hold tables, and that no built-in adapter opens.
+FOREIGN = {
+    **dict.fromkeys([".sav", ".zsav", ".por"], "an SPSS file"),
+    **dict.fromkeys([".sas7bdat", ".xpt"], "a SAS file"),
+    **dict.fromkeys([".rds", ".rda", ".rdata"], "an R data file"),
+    **dict.fromkeys([".gz", ".bz2", ".xz", ".7z", ".tar", ".tgz", ".rar"], "a compressed file other than a zip"),
+    ".dta": "a Stata file",
+    ".numbers": "a Numbers file",
+}
+# More files of one other kind than this, such as images, are named together.
+_MOST_NAMED = 20
 MAX_FILE_BYTES = 8 << 30
 MAX_UNPACKED_BYTES = 16 << 30
 
@@ -27,6 +41,7 @@ class File:
     name: str
     path: Path
     member: str | None = None
+    size: int = 0
 
     @property
     def suffix(self) -> str:
@@ -46,44 +61,92 @@ class File:
 
     @cached_property
     def sha256(self) -> str:
-        digest = hashlib.sha256()
         with self.open() as stream:
-            while block := stream.read(1 << 22):
-                digest.update(block)
-        return digest.hexdigest()
+            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
+
+    def ends_in_newline(self) -> bool:
+        with self.open() as stream:
+            stream.seek(max(0, self.size - 2))
+            return stream.read().rstrip(b"\0").endswith((b"\n", b"\r"))
+
+
+@dataclass
+class DateHabits:
+    """What is known of how an export writes its dates: orders such as "dmy", and origins such as "excel"."""
+
+    given: set[str] = field(default_factory=set)
+    # What the export's own dates have shown. Until every file has had its turn, the next may contradict it.
+    proven: set[str] = field(default_factory=set)
+    all_seen: bool = True
+    # The adapter's usual order, and the pattern of the dates that it is known for.
+    layout: tuple[str, str] | None = None
+    # The orders of this source's earlier reading, else of the cohort's other sources.
+    remembered: set[str] = field(default_factory=set)
 
 
 @dataclass
 class Export:
-    """What an adapter reads. `notes` collects what the user should hear about."""
+    """What an adapter reads. `notes` collects what the user should hear about, and `unread` what was left out."""
 
     path: Path
     files: list[File]
     options: dict[str, str] = field(default_factory=dict)
     encoding: str = "utf-8"
     decimal: str | None = None
-    date_order: str | None = None
-    # The order that the cohort's files have used so far. A file that proves another one overrules it.
-    usual_date_order: str | None = None
+    dates: DateHabits = field(default_factory=DateHabits)
+    # The files, sheets and columns that the user said to leave unread.
+    ignore: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    unread: list[Unread] = field(default_factory=list)
+
+    def ignores(self, *names: str) -> bool:
+        return any(
+            fnmatchcase(name.strip().lower(), word.lower()) or name == word for name in names for word in self.ignore
+        )
 
 
 def list_files(path: Path, suffixes: tuple[str, ...] = TABLES) -> list[File]:
-    """The files with these endings in a folder or zip, at any depth, in natural order; or the one file."""
+    return sort_files(path, suffixes)[0]
+
+
+def sort_files(path: Path, suffixes: tuple[str, ...], db: Path | None = None) -> tuple[list[File], list[Unread]]:
+    """The one file, or those with these endings anywhere in a folder or zip, in natural order; and the rest."""
     if not path.exists():
         raise UserError(f"{path} does not exist. Check the path.")
     if path.is_file() and path.suffix.lower() != ".zip":
-        _require_size(path.name, path.stat().st_size, MAX_FILE_BYTES)
-        return [File(path.name, path)]
+        return [_file(path.name, path)], []
     files: list[File] = []
+    others: list[str] = []
     for found in [path] if path.is_file() else _walk(path):
         name = found.name if found == path else found.relative_to(path).as_posix()
-        if found.suffix.lower() == ".zip":
-            files += _members(name, found, suffixes)
-        elif _wanted(name, suffixes) and found.is_file():
-            _require_size(name, found.stat().st_size, MAX_FILE_BYTES)
-            files.append(File(name, found))
-    return sorted(files, key=lambda file: natural(file.name))
+        if _is_litter(name) or (db and str(found).startswith(str(db))):
+            continue
+        if found.suffix.lower() == ".zip" and found.is_file():
+            files += _members(name, found, suffixes, others)
+        elif name.lower().endswith(suffixes) and found.is_file():
+            files.append(_file(name, found))
+        else:
+            others.append(name)
+    return sorted(files, key=lambda file: natural(file.name)), _as_unread(sorted(others))
+
+
+def foreign_format(name: str) -> str | None:
+    return FOREIGN.get(PurePosixPath(name).suffix.lower())
+
+
+def _as_unread(names: list[str]) -> list[Unread]:
+    kinds = Counter(PurePosixPath(name).suffix for name in names)
+    shown = (f"*{kind}" if kinds[kind := PurePosixPath(name).suffix] > _MOST_NAMED else name for name in names)
+    return [
+        Unread(name, f"the adapter does not open {foreign_format(name) or 'such a file'}")
+        for name in dict.fromkeys(shown)
+    ]
+
+
+def _file(name: str, path: Path) -> File:
+    size = path.stat().st_size
+    _require_size(name, size, MAX_FILE_BYTES)
+    return File(name, path, size=size)
 
 
 def natural(name: str) -> str:
@@ -102,19 +165,20 @@ def _walk(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in names)
 
 
-def _wanted(name: str, suffixes: tuple[str, ...]) -> bool:
-    # Office lock files and macOS resource forks carry their owner's ending.
-    hidden = any(part.startswith((".", "~$", "__MACOSX")) for part in name.split("/"))
-    return name.lower().endswith(suffixes) and not hidden
+def _is_litter(name: str) -> bool:
+    """Hidden files, and what editors and file browsers leave about."""
+    return any(part.startswith((".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini")) for part in name.split("/"))
 
 
-def _members(name: str, path: Path, suffixes: tuple[str, ...]) -> list[File]:
+def _members(name: str, path: Path, suffixes: tuple[str, ...], others: list[str]) -> list[File]:
     with File(name, path).open() as stream, zipfile.ZipFile(stream) as archive:
-        members = [member for member in archive.infolist() if _wanted(member.filename, suffixes)]
+        held = [member for member in archive.infolist() if not member.is_dir() and not _is_litter(member.filename)]
+    members = [member for member in held if member.filename.lower().endswith(suffixes)]
+    others += [f"{name}/{member.filename}" for member in held if not member.filename.lower().endswith(suffixes)]
     _require_size(f"{name}, unpacked,", sum(member.file_size for member in members), MAX_UNPACKED_BYTES)
     for member in members:
         _require_size(f"{name}/{member.filename}", member.file_size, MAX_FILE_BYTES)
-    return [File(f"{name}/{member.filename}", path, member.filename) for member in members]
+    return [File(f"{name}/{member.filename}", path, member.filename, member.file_size) for member in members]
 
 
 def _require_size(name: str, size: int, limit: int) -> None:

@@ -2,179 +2,232 @@
 
 import json
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 import pandas as pd
 
 from cohortcast.errors import UserError
-from cohortcast.etl.derive import derive
+from cohortcast.etl import losses, soundness, withdrawals
+from cohortcast.etl.arrivals import arrange
+from cohortcast.etl.cohort import Cohort, update_cohort
+from cohortcast.etl.derive import RULES, derive, derive_cohort
+from cohortcast.etl.erasure import withdraw_people
+from cohortcast.etl.ids import define_key, settle_spellings
+from cohortcast.etl.renames import refuse_renamed
 from cohortcast.etl.source import Source
+from cohortcast.etl.staging import stage
+from cohortcast.etl.summary import Ingested, summarise
+from cohortcast.etl.unread import Unread, describe
 from cohortcast.schema import store
-from cohortcast.schema.catalogue import CATALOGUE, PARTS, VISIT_FIELDS, names
+from cohortcast.schema.catalogue import MARKER
 from cohortcast.schema.store import Connection
 from cohortcast.sql import render
-from cohortcast.withdrawals import without_withdrawn
 
-# What a visit is known by: its code, else its time.
-_VISIT = "coalesce('code ' || visit_code, visit_date::VARCHAR, 'month ' || round(month, 6), 'age ' || age, '')"
 _OURS = "cohort = $cohort AND source = $source"
 _REWRITTEN = "participant_id IN (FROM rewritten)"
 
 
 @dataclass
-class Cohort:
-    """What the database remembers about a cohort."""
+class Consent:
+    """What the user has said about a reading. Only `on_vanish`, `ids` and `simulated` are remembered."""
 
-    name: str
-    exists: bool
-    options: dict[str, str]
-    date_order: str | None
-    sources: list[dict]
-
-    @classmethod
-    def lookup(cls, con: Connection | None, name: str) -> "Cohort":
-        found = store.rows(con, "FROM cohorts WHERE cohort = ?", name) if con else []
-        if not found or not con:
-            return cls(name, False, {}, None, [])
-        sources = store.rows(con, "FROM sources WHERE cohort = ? ORDER BY source", name)
-        return cls(name, True, json.loads(found[0]["options"]), found[0]["date_order"], sources)
-
-    def source_at(self, path: object) -> dict | None:
-        return next((source for source in self.sources if source["path"] == str(path)), None)
+    on_vanish: str = "refuse"
+    # For this reading alone: that visits and values may go, and that a whole measure may.
+    drop_visits: bool = False
+    drop_measures: bool = False
+    ids: str | None = None
+    simulated: bool = False
 
 
-def load(con: Connection, name: str, source: Source, on_vanish: str, *, simulated: bool = False) -> None:
+def load(con: Connection, db: Path, cohort: str, source: Source, consent: Consent) -> Ingested:
     """Replace what the source gave before, and renew the people whose records changed."""
-    cohort = Cohort.lookup(con, name)
-    _check_fit(cohort, source)
-    before = cohort.source_at(source.path)
-    number = before["source"] if before else max((s["source"] for s in cohort.sources), default=0) + 1
-    reading = before["reading"] + 1 if before else 1
-    ours = {"cohort": name, "source": number}
-    _stage(con, source, ours | {"reading": reading}, after_earlier=on_vanish == "append")
-    if before:
-        # Only these people's records are rewritten, so that a few new rows in a large source cost little.
-        con.execute(render("rewritten"), ours)
-        con.execute(f"CREATE OR REPLACE TEMP TABLE earlier AS FROM records WHERE {_OURS} AND {_REWRITTEN}", ours)
-        con.execute(f"CREATE OR REPLACE TEMP TABLE incoming AS FROM incoming WHERE {_REWRITTEN}")
-        _retire(con, source, ours, on_vanish, reading)
-    con.execute("INSERT INTO records FROM incoming")
-    for issues in source.issues:
-        store.insert(con, "data_issues", without_withdrawn(con, issues.assign(**ours, reading=reading)))
-    _register(con, cohort, source, ours | {"reading": reading}, on_vanish, simulated)
-    con.execute(render("touched", first=not before), ours)
-    derive(con)
-    if not store.column(
-        con,
-        "SELECT 1 FROM timepoints WHERE cohort = $1 UNION ALL SELECT 1 FROM withdrawals WHERE cohort = $1 LIMIT 1",
-        name,
-    ):
-        raise UserError(f"{source.path.name} holds no visit with an id and a time, so there is nothing to store.")
-    if source.settings.strict:
-        _refuse_issues(con, ours)
+    return _Load(con, db, Cohort.lookup(con, cohort, db), source, consent).run()
 
 
-def _check_fit(cohort: Cohort, source: Source) -> None:
-    if source.adapter.supplements and not cohort.exists:
-        raise UserError(f"This adapter adds to a cohort, and there is none named '{cohort.name}'. Ingest that first.")
-    for other in cohort.sources:
-        theirs = json.loads(other["settings"])["options"]
-        for option, choice in source.settings.options.items():
-            if other["path"] != str(source.path) and theirs.get(option, choice) != choice:
-                raise UserError(
-                    f"The cohort '{cohort.name}' holds {other['path']} with {option}={theirs[option]}, and one "
-                    f"cohort cannot mix that with {option}={choice}. Use another --cohort name."
-                )
+class _Load:
+    def __init__(self, con: Connection, db: Path, cohort: Cohort, source: Source, consent: Consent) -> None:
+        self.con, self.db, self.cohort, self.source, self.consent = con, db, cohort, source, consent
+        self.before = before = cohort.source_at(source.path)
+        number = before["source"] if before else max((s["source"] for s in cohort.sources), default=0) + 1
+        self.ours = {"cohort": cohort.name, "source": number}
+        self.labels: dict = self.ours | {"reading": before["reading"] + 1 if before else 1}
+        self.appends = consent.on_vanish == "append" and not consent.drop_visits
+        self.drops_visits = consent.drop_visits or consent.on_vanish == "replace"
+        self.ids = consent.ids or cohort.ids
+        names = dict.fromkeys(name for table in source.tables for name in table.records["file"].unique())
+        self.hashes = {name: file.sha256 for name in names if (file := source.file_of(name))}
+        stored = store.rows(
+            con, "FROM source_files WHERE cohort = ? AND source = ? ORDER BY reading", *self.ours.values()
+        )
+        self.arrivals = arrange(self.hashes, [row for row in stored if row["reading"] == self.labels["reading"] - 1])
+        known = {row["sha256"] for row in stored}
+        self.changed_files = [name for name, sha256 in self.hashes.items() if sha256 not in known]
+        # What goes only because a newer release reads an unchanged file otherwise was never rightly stored.
+        present = {file.sha256 for file in source.files} if before and before["rules"] != RULES else set()
+        self.misread = [row["file"] for row in stored if row["sha256"] in present]
+        self.notes: list[str] = []
 
+    def run(self) -> Ingested:
+        con, source, ours = self.con, self.source, self.ours
+        self._check_fit()
+        define_key(con)
+        last = f"SELECT coalesce(max(position) + 1, 0) FROM records WHERE {_OURS}"
+        stage(con, source.tables, self.arrivals, self.labels, con.execute(last, ours).fetchall()[0][0] * self.appends)
+        if not self.consent.drop_measures:
+            refuse_renamed(con, source, ours)
+        private, anyone_withdrawn = self._leave_out_withdrawn()
+        if (
+            not self.before
+            and anyone_withdrawn
+            and not store.column(con, "SELECT 1 FROM incoming LIMIT 1")
+            and source.path.is_file()
+        ):
+            return summarise(con, self.cohort.name, source, self.notes, changed=False)
+        self.notes += settle_spellings(con, ours, self.ids, with_earlier=not self.consent.drop_visits)
+        losses.refuse_shortened(con, source, ours, self.changed_files)
+        self._swap_records()
+        deleted = self._account_for_losses() if self.before else losses.Deleted()
+        self._register(private)
+        deleted.participants = self._derive()
+        if not anyone_withdrawn:
+            soundness.refuse_no_visits(con, source, ours)
+        doubted = [] if self.ids == "different" or self.drops_visits else self.changed_files
+        self.notes += soundness.check_strangers(con, source, ours, doubted)
+        if self.cohort.sources and not self.before:
+            self.notes += soundness.hint_at_new_version(con, ours)
+        if source.settings.strict:
+            soundness.refuse_issues(con, ours)
+        notes = [*source.notes, *describe(source.unread), *source.matches, *self.notes]
+        return summarise(con, self.cohort.name, source, notes, deleted=deleted)
 
-def _stage(con: Connection, source: Source, labels: dict, *, after_earlier: bool) -> None:
-    """Put the new rows in the temporary table `incoming`, numbered from 0 or after the source's earlier ones."""
-    con.execute("CREATE OR REPLACE TEMP TABLE incoming AS FROM records LIMIT 0")
-    query = "SELECT coalesce(max(position) + 1, 0) FROM records WHERE cohort = ? AND source = ?"
-    start = store.column(con, query, labels["cohort"], labels["source"])[0] if after_earlier else 0
-    for records in source.records:
-        numbered = records.assign(**labels, position=range(start, start + len(records)))
-        store.insert(con, "incoming", without_withdrawn(con, numbered))
-        start += len(records)
-
-
-def _retire(con: Connection, source: Source, ours: dict, on_vanish: str, reading: int) -> None:
-    """Remove the source's earlier rows, except those that `append` keeps."""
-    if on_vanish == "refuse":
-        gone = con.execute(
-            f"""SELECT participant_id, {_VISIT} AS visit FROM earlier WHERE visit <> ''
-            EXCEPT SELECT participant_id, {_VISIT} FROM incoming
-            EXCEPT SELECT participant_id, {_VISIT} FROM records WHERE cohort = $cohort AND source <> $source""",
-            ours,
-        ).fetchall()
-        if gone:
+    def _check_fit(self) -> None:
+        cohort, source = self.cohort, self.source
+        if source.adapter.supplements and not cohort.exists:
             raise UserError(
-                f"{len(gone):,} visit(s) that {source.path.name} gave before are no longer in it. Pass --replace "
-                "to drop them (a corrected date), or --append to keep them (a file that is overwritten each week)."
+                f"This adapter adds to a cohort, and there is none named '{cohort.name}'. Ingest that first."
             )
-    if on_vanish == "append":
-        _blank_superseded(con, ours)
-    else:
-        con.execute(f"DELETE FROM records WHERE {_OURS} AND {_REWRITTEN}", ours)
-        con.execute(f"UPDATE records SET reading = $reading WHERE {_OURS}", ours | {"reading": reading})
-    for table, key in [("data_issues", "reading, file, line"), ("source_files", "reading, file")]:
-        kept = f"SELECT ({key}) FROM records WHERE {_OURS} AND reading < $reading"
-        earlier = f"{_OURS} AND reading IS NOT NULL AND ({key}) NOT IN ({kept})"
-        con.execute(f"DELETE FROM {table} WHERE {earlier}", ours | {"reading": reading})
+        for other in cohort.sources:
+            theirs = json.loads(other["settings"])["options"]
+            for option, choice in source.settings.options.items():
+                if other["path"] != str(source.path) and theirs.get(option, choice) != choice:
+                    raise UserError(
+                        f"The cohort '{cohort.name}' holds {other['path']} with {option}={theirs[option]}, and one "
+                        f"cohort cannot mix that with {option}={choice}. Use another --cohort name."
+                    )
 
+    def _leave_out_withdrawn(self) -> tuple[set[str], bool]:
+        """Returns the files whose names must not be stored, and whether any withdrawal holds here."""
+        con, name = self.con, self.cohort.name
+        cohorts = withdrawals.binding_cohorts(con, name, str(self.source.path), self.hashes.values())
+        private = withdrawals.naming_withdrawn(con, cohorts, {part.file for part in self.source.unread})
+        if ids := withdrawals.withdrawn_among_incoming(con, name, cohorts):
+            for table in ("incoming", "incoming_issues"):
+                con.execute(f"DELETE FROM {table} WHERE participant_id IN (SELECT unnest(?::VARCHAR[]))", [ids])
+            private |= set(self.hashes) - set(store.column(con, "SELECT DISTINCT file FROM incoming"))
+            self.notes.append(f"Left out {len(ids):,} participant(s) who were withdrawn from {', '.join(cohorts)}.")
+            stored = (
+                "SELECT DISTINCT participant_id FROM records WHERE cohort = $1 AND list_contains($2, participant_id)"
+            )
+            # Under the first format's rules they could come back, by another spelling or another name for the cohort.
+            if self.before and self.before["rules"] != RULES and (returned := store.column(con, stored, name, ids)):
+                withdraw_people(con, name, returned)
+        return private, bool(cohorts)
 
-def _blank_superseded(con: Connection, ours: dict) -> None:
-    """Where the new reading has a visit again, it replaces that visit part by part.
+    def _swap_records(self) -> None:
+        """Only the records of the people who differ are rewritten, so that a few new rows cost little."""
+        con, ours = self.con, self.ours
+        self.stored_files = set(store.column(con, "SELECT DISTINCT file FROM incoming"))
+        con.execute(render("rewritten", first=not self.before), ours if self.before else None)
+        con.execute(f"CREATE OR REPLACE TEMP TABLE earlier AS FROM records WHERE {_OURS} AND {_REWRITTEN}", ours)
+        if self.before:
+            con.execute(f"DELETE FROM incoming WHERE NOT {_REWRITTEN}")
+            self._retire()
+        con.execute("INSERT INTO records FROM incoming; INSERT INTO data_issues FROM incoming_issues")
 
-    A late scan on the date of an old visit therefore leaves the old visit's scores alone.
-    """
-    again = f"{_OURS} AND (participant_id, {_VISIT}) IN (SELECT (participant_id, {_VISIT}) FROM incoming WHERE {{}})"
+    def _retire(self) -> None:
+        """Remove the source's earlier rows, except those that `append` keeps."""
+        con, ours, labels = self.con, self.ours, self.labels
+        if self.appends:
+            given = {name for table in self.source.tables for name in table.fields}
+            markers = [name.removeprefix(MARKER) for name in given if name.startswith(MARKER)]
+            con.execute(render("superseded", given=given, markers=markers))
+            misread = f"DELETE FROM records WHERE {_OURS} AND reading = $reading - 1 AND list_contains($files, file)"
+            con.execute(misread, labels | {"files": self.misread})
+        else:
+            con.execute(f"DELETE FROM records WHERE {_OURS} AND {_REWRITTEN}", ours)
+            con.execute(f"UPDATE records SET reading = $reading WHERE {_OURS}", labels)
+        for table, key, which in [
+            ("data_issues", "reading, file, line", "reading IS NOT NULL AND action <> 'deleted'"),
+            ("source_files", "reading, file", "true"),
+        ]:
+            kept = f"SELECT ({key}) FROM records WHERE {_OURS} AND reading < $reading"
+            con.execute(f"DELETE FROM {table} WHERE {_OURS} AND {which} AND ({key}) NOT IN ({kept})", labels)
+        con.execute(f"DELETE FROM unread WHERE {_OURS}", ours)
 
-    def any_of(fields: list[str]) -> str:
-        return " OR ".join(f"{field} IS NOT NULL" for field in fields)
+    def _account_for_losses(self) -> losses.Deleted:
+        con, source = self.con, self.source
+        if not losses.find_changes(con, self.ours):
+            return losses.Deleted()
+        if not self.drops_visits and not self.appends:
+            losses.refuse_lost_visits(con, source, self.misread)
+        if not self.consent.drop_measures:
+            # A weekly file that is appended may bring a single visit back, blank.
+            fewest = None if self.drops_visits else 2 if self.appends else 1
+            losses.refuse_lost_measures(con, source, self.ours, self.misread, fewest=fewest)
+        return losses.list_changes(con, self.labels)
 
-    for fields in [*PARTS.values(), names("person")]:
-        # A row with no measurement at all says that the visit's scores are now blank.
-        blank = f" OR NOT ({any_of(VISIT_FIELDS)})" if fields == PARTS["clinical"] else ""
-        fields = [*fields, "marker", "marker_value"] if blank else fields
-        cleared = ", ".join(f"{field} = NULL" for field in fields)
-        con.execute(f"UPDATE records SET {cleared} WHERE {again.format(any_of(fields) + blank)}", ours)
-    measured = any_of([name for name in CATALOGUE if CATALOGUE[name].part not in ("key", "time")] + ["marker"])
-    con.execute(f"DELETE FROM records WHERE {again.format('true')} AND NOT ({measured})", ours)
+    def _derive(self) -> int:
+        """Returns how many people the cohort has lost."""
+        con, name = self.con, self.cohort.name
+        con.execute("CREATE OR REPLACE TEMP TABLE people_before AS FROM participants WHERE cohort = ?", [name])
+        if self.cohort.exists and self.cohort.rules != RULES:
+            derive_cohort(con, name)
+        else:
+            con.execute(render("touched", first=not self.before), self.ours)
+            derive(con)
+        soundness.refuse_undecided(con, self.ours, self.arrivals)
+        return store.column(
+            con, "SELECT count(*) FROM people_before ANTI JOIN participants USING (cohort, participant_id)"
+        )[0]
 
-
-def _register(con: Connection, cohort: Cohort, source: Source, labels: dict, on_vanish: str, simulated: bool) -> None:
-    now = store.now()
-    con.execute(
-        "INSERT INTO cohorts VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE "
-        "SET date_order = excluded.date_order, options = excluded.options, simulated = simulated OR excluded.simulated",
-        [cohort.name, simulated, source.date_order, json.dumps(cohort.options | source.settings.options)],
-    )
-    row = labels | {
-        "path": str(source.path),
-        "adapter": source.adapter_name,
-        "settings": json.dumps(asdict(source.settings)),
-        "on_vanish": on_vanish,
-        "watched": True,
-        "fingerprint": source.fingerprint,
-        "notes": json.dumps(source.notes),
-        "read_at": now,
-    }
-    con.execute(
-        f"INSERT OR REPLACE INTO sources ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", [*row.values()]
-    )
-    used = {name for records in source.records for name in records["file"].unique()}
-    files = [labels | {"file": f.name, "sha256": f.sha256, "read_at": now} for f in source.files if f.name in used]
-    store.insert(con, "source_files", pd.DataFrame(files))
-
-
-def _refuse_issues(con: Connection, ours: dict) -> None:
-    query = f"SELECT file, line, column_name, value, problem FROM data_issues WHERE {_OURS} AND action <> 'flagged'"
-    if issues := con.execute(query + " ORDER BY ALL", ours).fetchall():
-        listed = "".join(
-            f"\n  {file}, line {line}: " + (f"{column} '{value}': " if value else "") + problem
-            for file, line, column, value, problem in issues[:5]
+    def _register(self, private: set[str]) -> None:
+        con, source, cohort, now = self.con, self.source, self.cohort, store.now()
+        con.execute(
+            "INSERT INTO cohorts (cohort, simulated, options, ids, rules) VALUES (?, false, '{}', ?, ?) "
+            "ON CONFLICT DO UPDATE SET ids = excluded.ids",
+            [cohort.name, self.ids, RULES],
         )
-        raise UserError(
-            f"--strict found {len(issues):,} bad cell(s) or row(s). Mend them, or leave out --strict to store "
-            f"them as missing:{listed}"
+        if self.ids != cohort.ids:
+            # The other sources must be read again in this light.
+            con.execute("UPDATE sources SET fingerprint = '' WHERE cohort = ?", [cohort.name])
+        row = self.labels | {
+            "path": str(source.path),
+            "home": str(self.db.parent),
+            "adapter": source.adapter_name,
+            "settings": json.dumps(asdict(source.settings)),
+            "on_vanish": self.consent.on_vanish,
+            "watched": True,
+            "fingerprint": source.fingerprint,
+            "notes": json.dumps([note for note in source.notes if not any(file in note for file in private)]),
+            "read_at": now,
+            "own_date_order": source.date_order,
+            "from_simulator": self.consent.simulated or bool(self.before and self.before["from_simulator"]),
+            "rules": RULES,
+        }
+        marks = ", ".join("?" * len(row))
+        con.execute(f"INSERT OR REPLACE INTO sources ({', '.join(row)}) VALUES ({marks})", [*row.values()])
+        update_cohort(con, cohort.name)
+        fields: dict[str, set[str]] = {}
+        for shape in source.shapes:
+            fields.setdefault(shape.header.name, set()).update(shape.given)
+        files = [
+            {"file": name, "sha256": file.sha256, "size": file.size, "arrival": self.arrivals[name].place}
+            | {"fields": " ".join(sorted(fields.get(name, ())))}
+            for name in sorted(self.stored_files)
+            if (file := source.file_of(name))
+        ]
+        store.insert(con, "source_files", pd.DataFrame(files).assign(read_at=now, **self.labels))
+        unread = pd.DataFrame(
+            [part for part in source.unread if part.file not in private], None, Unread._fields, object
         )
+        store.insert(con, "unread", unread.assign(**self.ours))

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -124,6 +124,7 @@ class Table(_Strict):
     many: bool = False
     lenient: bool = False
     people: bool = False
+    or_people: bool = False
     keep_overlong: bool = False
     missing: Values = []
     skip: list[Skip] = []
@@ -159,8 +160,14 @@ class Table(_Strict):
             return Measure(name, "", "clinical", censored=True)
         return CATALOGUE.get(name) or Measure(name, "", "helper", kind=self.columns[name][0].kind)
 
-    def every_column(self) -> Iterator[str]:
-        for rules in self.columns.values():
+    def usable_rules(self, has: Callable[[str], object]) -> dict[str, list[Rule]]:
+        """Each field's rules for which there are columns, for the fields that have any."""
+        usable = {name: [rule for rule in rules if all(map(has, rule.needs))] for name, rules in self.columns.items()}
+        return {name: rules for name, rules in usable.items() if rules}
+
+    def every_column(self, has: Callable[[str], object] = lambda name: True) -> Iterator[str]:
+        """The columns that the usable rules and the skips look at."""
+        for rules in self.usable_rules(has).values():
             for rule in rules:
                 yield from (*rule.needs, *_condition_columns(rule.unless))
         for skip in self.skip:
@@ -181,6 +188,7 @@ class Mapping(_Strict):
     advice: str = ""
     drop_empty_visits: bool = False
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    date_pattern: re.Pattern[str] = re.compile(".*")
     options: dict[str, Option] = {}
     tables: dict[str, Table] = Field(min_length=1)
 

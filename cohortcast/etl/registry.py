@@ -40,7 +40,7 @@ def get_adapter(name: str) -> tuple[str, Adapter]:
 
 
 def _table_mapping() -> Mapping:
-    columns = {name: name for name in CATALOGUE if name != "screening_date"}
-    table = {"columns": columns, "needs": "|".join(TIMES), "lenient": True, "many": True}
+    columns = {name: name for name, measure in CATALOGUE.items() if measure.part != "mark"}
+    table = {"columns": columns, "needs": "|".join(TIMES), "lenient": True, "many": True, "or_people": True}
     description = "One row per visit, with the columns of participants and timepoints"
     return Mapping.model_validate({"description": description, "tables": {"visits": table}})

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -15,11 +14,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from cohortcast.errors import UserError
-from cohortcast.etl.export import WORKBOOKS, File
+from cohortcast.etl.export import WORKBOOKS, File, foreign_format
+from cohortcast.etl.workbooks import as_text, worksheets
 
 HEADER_SEARCH_ROWS = 30
 MAX_LINE_BYTES = 4 << 20
-MAX_WORKBOOK_BYTES = 2 << 30
 
 
 @cache
@@ -38,7 +37,19 @@ class Header:
     delimiter: str = ","
     # The rows below it: a sample of a text file's lines, or the whole of a worksheet.
     below: list = field(default_factory=list)
+    # Its sheet, if the workbook has several.
     worksheet: str = ""
+    hidden: bool = False
+
+    @property
+    def name(self) -> str:
+        """What its rows are known by: the file, or as in `clinic.xlsx[2021]` the file and the sheet."""
+        return f"{self.file.name}[{self.worksheet}]" if self.worksheet else self.file.name
+
+    def sample(self, position: int) -> list[str]:
+        """The first cells of a column."""
+        rows = (_split(row, self.delimiter) if isinstance(row, str) else row for row in self.below[:HEADER_SEARCH_ROWS])
+        return [as_text(row[position]).strip() for row in rows if position < len(row)]
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
@@ -54,9 +65,9 @@ class Header:
                 return self._positions[name]
             if "*" in name:
                 start = name.partition("*")[0]
-                for present, positions in self._positions.items():
-                    if present.startswith(start) and fnmatchcase(present, name):
-                        return positions
+                fitting = (key for key in self._positions if key.startswith(start) and fnmatchcase(key, name))
+                if positions := [position for key in fitting for position in self._positions[key]]:
+                    return positions
         return []
 
 
@@ -72,6 +83,8 @@ class Body:
 
 def candidate_headers(file: File, encoding: str) -> Iterator[Header]:
     """The first rows of a file, or of each worksheet, any of which may be the header."""
+    if kind := foreign_format(file.name):
+        raise UserError(f"{file.name} is {kind}, which cohortcast cannot open. Save its table as CSV, and give that.")
     if file.suffix == ".parquet":
         from pyarrow import parquet
 
@@ -81,14 +94,16 @@ def candidate_headers(file: File, encoding: str) -> Iterator[Header]:
             except pa.ArrowException as error:
                 raise UserError(f"{file.name} is not a readable Parquet file: {error}") from None
     elif file.suffix in WORKBOOKS:
-        for name, rows in _worksheets(file):
+        sheets = worksheets(file)
+        for name, rows, hidden in sheets:
             for at, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
-                yield Header(file, [_as_text(cell) for cell in row], at + 1, below=rows[at + 1 :], worksheet=name)
+                title = name if len(sheets) > 1 else ""
+                yield Header(file, list(map(as_text, row)), at + 1, "", rows[at + 1 :], title, hidden)
     else:
         with file.open() as stream, io.TextIOWrapper(stream, encoding, "replace", newline="") as text:
             lines = list(islice(iter(lambda: text.readline(MAX_LINE_BYTES), ""), 2 * HEADER_SEARCH_ROWS))
         for at, line in enumerate(lines[:HEADER_SEARCH_ROWS]):
-            delimiter = max(",\t;|", key=line.count)
+            delimiter = _delimiter(line)
             yield Header(file, _split(line.lstrip("\ufeff"), delimiter), at + 1, delimiter, lines[at + 1 :])
 
 
@@ -96,7 +111,7 @@ def read_body(header: Header, positions: list[int], encoding: str, *, keep_overl
     if header.file.suffix == ".parquet":
         return _read_parquet(header, positions)
     if header.file.suffix in WORKBOOKS:
-        columns = {p: pa.array([_as_text(row[p]) for row in header.below], pa.string()) for p in positions}
+        columns = {p: pa.array([as_text(row[p]) for row in header.below], pa.string()) for p in positions}
         return Body(columns, np.arange(len(header.below)) + header.line + 1)
     return _read_text(header, positions, encoding, keep_overlong)
 
@@ -108,25 +123,9 @@ def _split(line: str, delimiter: str) -> list[str]:
         return [line[:100]]
 
 
-def _as_text(cell: object) -> str:
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-
-
-def _worksheets(file: File) -> Iterator[tuple[str, list[list]]]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    with file.open() as stream:
-        if zipfile.is_zipfile(stream):
-            size = sum(member.file_size for member in zipfile.ZipFile(stream).infolist())
-            if size > MAX_WORKBOOK_BYTES:
-                raise UserError(f"{file.name} unpacks to over {MAX_WORKBOOK_BYTES >> 30} GB. Save it as CSV.")
-        stream.seek(0)
-        try:
-            workbook = CalamineWorkbook.from_filelike(stream)
-            for name in workbook.sheet_names:
-                yield name, workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-        except CalamineError as error:
-            raise UserError(f"{file.name} is not a readable workbook: {error}") from None
+def _delimiter(line: str) -> str:
+    commonest = max(",\t;|", key=line.count)
+    return " " if commonest not in line and " " in line.strip() else commonest
 
 
 def _read_parquet(header: Header, positions: list[int]) -> Body:
@@ -205,9 +204,8 @@ def _add_ragged(body: Body, header: Header, ragged: list[pyarrow.csv.InvalidRow]
         if text.count('"') % 2 and "\n" in text:
             raise UserError(f"{header.file.name}, line {line}: a quotation mark is never closed. Mend that line.")
     cells = {line: _split(text, header.delimiter) for line, text in short.items()}
-    if [line for line, row in cells.items() if 1 < len(row) < len(header.names)] == [
-        last_line
-    ] and not _ends_in_newline(header.file):
+    unfinished = [line for line, row in cells.items() if 1 < len(row) < len(header.names)]
+    if unfinished == [last_line] and not header.file.ends_in_newline():
         raise UserError(
             f"{header.file.name} stops in the middle of line {last_line}. If it is still being copied, wait; "
             "if that line is complete, end it with a line break."
@@ -218,9 +216,3 @@ def _add_ragged(body: Body, header: Header, ragged: list[pyarrow.csv.InvalidRow]
     for p, column in body.columns.items():
         extra = pa.array([row[p] if p < len(row) else "" for row in cells.values()], pa.string())
         body.columns[p] = pa.concat_arrays([column, extra]).take(order)
-
-
-def _ends_in_newline(file: File) -> bool:
-    with file.open() as stream:
-        stream.seek(-2, io.SEEK_END)
-        return stream.read().rstrip(b"\0").endswith((b"\n", b"\r"))

@@ -3,18 +3,26 @@
 import codecs
 import hashlib
 import json
+from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
-from cohortcast.errors import UserError, require_known
-from cohortcast.etl.export import Export, list_files
+from cohortcast.errors import UserError, require_known, some
+from cohortcast.etl.adapter import MappingAdapter
+from cohortcast.etl.checking import checked
+from cohortcast.etl.derive import RULES
+from cohortcast.etl.export import DateHabits, Export, File, list_files, sort_files
+from cohortcast.etl.recognition import IGNORED
 from cohortcast.etl.registry import get_adapter
-from cohortcast.etl.rows import checked
-from cohortcast.schema.catalogue import DATE_ORDERS
+from cohortcast.etl.rows import Rows, Shape
+from cohortcast.etl.unread import Unread
+from cohortcast.schema.catalogue import DATE_ORDERS, DATE_ORIGINS
 
 
 @dataclass
@@ -28,32 +36,51 @@ class Settings:
     strict: bool = False
     # A file outside the source that belongs to it: FreeSurfer's list of scans.
     scans: str | None = None
+    date_origin: str | None = None
+    ignore: list[str] = field(default_factory=list)
+
+    def check(self) -> None:
+        for kind, given, valid in [
+            ("date order", self.date_order, DATE_ORDERS),
+            ("date origin", self.date_origin, list(DATE_ORIGINS)),
+            ("decimal mark", self.decimal, [".", ","]),
+        ]:
+            if given:
+                require_known(kind, given, valid)
+        require_encoding(self.encoding)
+
+
+class Checked(NamedTuple):
+    """One table's rows after the checks, and the fields that it has columns for."""
+
+    table: str
+    records: pd.DataFrame
+    issues: pd.DataFrame
+    fields: set[str]
 
 
 class Source:
-    """A file or folder with its adapter. `read` fills `records`, `issues` and the export's notes."""
+    """A file or folder with its adapter. `read` fills `tables`, and the account of what was left out or assumed."""
 
-    def __init__(self, adapter: str, path: Path, settings: Settings) -> None:
+    def __init__(self, adapter: str, path: Path, settings: Settings, db: Path) -> None:
         self.adapter_name, self.adapter = get_adapter(adapter)
         self.path, self.settings = path, settings
-        if settings.date_order:
-            require_known("date order", settings.date_order, DATE_ORDERS)
-        if settings.decimal:
-            require_known("decimal mark", settings.decimal, [".", ","])
-        try:
-            codecs.lookup(settings.encoding)
-        except LookupError:
-            raise UserError(f"Unknown encoding '{settings.encoding}'. Try utf-8, cp1252 or utf-16.") from None
+        settings.check()
         for name, choice in settings.options.items():
             option = self.adapter.options[require_known("option", name, self.adapter.options)]
             require_known(f"choice for {name}", choice, option.choices)
-        self.files = list_files(path, self.adapter.suffixes)
+        self.files, others = sort_files(path, self.adapter.suffixes, db)
+        self._others = [part for part in others if str(path / part.file) not in (self.adapter_name, settings.scans)]
         if settings.scans and all(str(file.path) != settings.scans for file in self.files):
             self.files += list_files(Path(settings.scans))
+        self._by_name = {file.name: file for file in self.files}
         self._as_listed = self._status()
-        self.records: list[pd.DataFrame] = []
-        self.issues: list[pd.DataFrame] = []
+        self.tables: list[Checked] = []
+        self.shapes: list[Shape] = []
+        self.unread: list[Unread] = []
         self.notes: list[str] = []
+        # What the patterns among a mapping's codes matched. These quote cells, so they are shown but not stored.
+        self.matches: list[str] = []
         self.date_order: str | None = None
 
     def inherit(self, options: dict[str, str]) -> None:
@@ -61,32 +88,84 @@ class Source:
         chosen = options | self.settings.options
         self.settings.options = {name: chosen.get(name, o.default) for name, o in self.adapter.options.items()}
 
+    def file_of(self, name: str) -> File | None:
+        """The file that a record names, alone or with a sheet."""
+        return self._by_name.get(name) or self._by_name.get(name.rpartition("[")[0])
+
+    @property
+    def ignored(self) -> list[Unread]:
+        return [part for part in self.unread if part.reason == IGNORED]
+
     @cached_property
     def fingerprint(self) -> str:
         """Equal for two sources that must give the same rows, wherever they lie."""
         settings = asdict(self.settings) | {"strict": None, "scans": None}
-        parts = [self.adapter.version or self.adapter_name, settings, [file.sha256 for file in self.files]]
-        if len(self.files) > 1:
-            # Among several files, a name can say whose rows they are.
-            parts.append([file.name for file in self.files])
+        parts = [RULES, self.adapter.version or self.adapter_name, settings, [file.sha256 for file in self.files]]
+        if self.path.is_dir() or len(self.files) > 1:
+            # A name can say whose rows they are, and a file that cannot be opened must still be named to the user.
+            parts.append([file.name for file in self.files] + [part.file for part in self._others])
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
-    def read(self, usual_date_order: str | None) -> None:
+    def read(self, usual_date_orders: set[str]) -> None:
         given = self.settings
+        dates = DateHabits(set(filter(None, [given.date_order, given.date_origin])), remembered=usual_date_orders)
         export = Export(
-            self.path, self.files, given.options, given.encoding, given.decimal, given.date_order, usual_date_order
+            self.path,
+            self.files,
+            given.options,
+            given.encoding,
+            given.decimal,
+            dates,
+            given.ignore,
+            [],
+            [*self._others],
         )
+        matched = Counter[tuple[str, str]]()
         with ThreadPoolExecutor(1) as pool:
             hashing = pool.submit(lambda: self.fingerprint)
-            for rows in self.adapter.read(export):
-                records, issues = checked(rows)
-                self.records.append(records)
-                self.issues.append(issues)
+            for rows in self._adapted(export):
+                self.tables.append(Checked(rows.table, *checked(rows), set(rows.frame)))
+                self.shapes += rows.shapes
+                export.notes += rows.notes
+                export.unread += rows.unread
+                matched.update(rows.matched)
             hashing.result()
         if self._status() != self._as_listed:
             raise UserError(f"{self.path} changed while it was being read. Wait until it is written, and retry.")
-        self.notes, self.date_order = list(dict.fromkeys(export.notes)), export.usual_date_order
+        self.notes, self.unread = list(dict.fromkeys(export.notes)), list(dict.fromkeys(export.unread))
+        self.matches = list(_describe_matches(matched))
+        orders = (dates.given & set(DATE_ORDERS)) or (dates.proven & set(DATE_ORDERS)) or usual_date_orders
+        self.date_order = next(iter(orders)) if len(orders) == 1 else None
+
+    def _adapted(self, export: Export) -> list[Rows]:
+        if isinstance(self.adapter, MappingAdapter):
+            return self.adapter.read(export)
+        try:
+            tables = list(self.adapter.read(export))
+            used = {name for rows in tables for name in rows.frame.get("file", [])}
+        except UserError:
+            raise
+        # A plug-in's own libraries may object to a bad file in any way.
+        except Exception as error:
+            raise UserError(f"The adapter {self.adapter_name} cannot read {self.path.name}: {error!r}") from error
+        export.unread += [Unread(f.name, "the adapter took no row from it") for f in self.files if f.name not in used]
+        return tables
 
     def _status(self) -> list[tuple[int, int] | None]:
         paths = dict.fromkeys(file.path for file in self.files)
         return [(path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None for path in paths]
+
+
+def require_encoding(encoding: str) -> None:
+    try:
+        codecs.lookup(encoding)
+        "".encode(encoding)
+    except LookupError:
+        raise UserError(f"Unknown encoding '{encoding}'. Try utf-8, cp1252 or utf-16.") from None
+
+
+def _describe_matches(matched: Counter[tuple[str, str]]) -> Iterator[str]:
+    by_pattern: dict[str, list[str]] = {}
+    for (pattern, text), count in matched.most_common():
+        by_pattern.setdefault(pattern, []).append(f"'{text}' ({count:,})")
+    return (f"{pattern}: {some(texts, 100)}." for pattern, texts in by_pattern.items())

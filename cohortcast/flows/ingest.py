@@ -2,38 +2,19 @@
 
 import json
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace as updated
 from pathlib import Path
 
-from cohortcast.errors import UserError, require_name
-from cohortcast.etl.load import Cohort, load
+from cohortcast.errors import UserError, require_known, require_name
+from cohortcast.etl.cohort import Cohort, move_source, store_paths
+from cohortcast.etl.erasure import remove_source
+from cohortcast.etl.load import Consent, load
 from cohortcast.etl.source import Settings, Source
+from cohortcast.etl.summary import Ingested, as_before
 from cohortcast.flows.engine import step, verb
 from cohortcast.schema import store
-
-
-@dataclass
-class Ingested:
-    """The cohort after an ingest. `issues` counts its rows in `data_issues` by what was done."""
-
-    cohort: str
-    changed: bool
-    participants: int
-    timepoints: int
-    issues: dict[str, int]
-    options: dict[str, str]
-    notes: list[str]
-
-    def __str__(self) -> str:
-        lines = [f"{self.cohort}: {self.participants:,} participants, {self.timepoints:,} timepoints"]
-        lines[0] += "." if self.changed else ", unchanged."
-        counts = ", ".join(f"{count:,} {action}" for action, count in self.issues.items())
-        total = sum(self.issues.values())
-        lines.append(
-            f"{total:,} data issue(s)" + (f': {counts}. See: cohortcast sql "FROM data_issues"' if total else ".")
-        )
-        lines += [f"Option {name}={choice}." for name, choice in self.options.items()]
-        return "\n".join(lines + self.notes)
+from cohortcast.schema.catalogue import ID_CHOICES
 
 
 @verb
@@ -43,10 +24,15 @@ def ingest(
     cohort: str,
     *,
     replace: bool = False,
+    always: bool = False,
     append: bool = False,
+    in_place_of: str | os.PathLike[str] | None = None,
+    ids: str | None = None,
+    ignore: str | Sequence[str] = (),
     strict: bool = False,
     options: dict[str, str] | None = None,
     date_order: str | None = None,
+    date_origin: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
     scans: str | os.PathLike[str] | None = None,
@@ -63,14 +49,23 @@ def ingest(
         The file, folder or zip to read. Reading the same path again replaces what it gave before.
     cohort
         The cohort to create or add to.
-    replace, append
-        Drop, or keep, the visits that this source gave before and no longer has. Remembered for it.
+    replace, always
+        Drop what this source gave before and no longer has: this once, or with `always` at every reading.
+    append
+        Keep it, now and at every later reading.
+    in_place_of
+        An earlier source of the cohort, which this one replaces.
+    ids
+        "same" or "different": whether ids such as 007 and 7 are one person. Remembered for the cohort.
+    ignore
+        Files, sheets and columns to leave unread, by name or pattern. Remembered for the source.
     strict
         Refuse the source if any cell or row is bad.
     options
         The adapter's judgement calls, by name. They are stored with the cohort.
-    date_order, decimal, encoding
-        "dmy" or "mdy"; "." or ","; a codec such as "cp1252". Needed only where a file leaves doubt.
+    date_order, date_origin, decimal, encoding
+        "dmy" or "mdy"; "excel", "sas" or "unix"; "." or ","; a codec such as "cp1252". Needed only where a file
+        leaves doubt.
     scans
         For `freesurfer`: the list of whose scan each is, if it is not in the folder.
     simulated
@@ -78,42 +73,61 @@ def ingest(
     db
         The database; by default `COHORTCAST_DB`, or `cohortcast.duckdb`.
     """
-    if replace and append:
-        raise UserError("Pass either --replace or --append, not both.")
+    if append and (replace or in_place_of):
+        raise UserError("--append keeps what --replace and --in-place-of would drop. Pass only one of them.")
+    if always and not replace:
+        raise UserError("--always goes with --replace.")
     require_name("cohort", cohort)
-    path = Path(path).expanduser().resolve()
+    if ids is not None:
+        require_known("choice for --ids", ids, ID_CHOICES)
+    db, path = store.locate(db), _resolved(path)
     known = _lookup(db, cohort)
-    before = known.source_at(path)
+    before = known.require_source(_resolved(in_place_of)) if in_place_of else known.source_at(path)
     kept = Settings(**json.loads(before["settings"])) if before else Settings()
-    settings = Settings(
-        dict(options or {}), date_order or kept.date_order, decimal or kept.decimal, encoding or kept.encoding, strict
+    if in_place_of:
+        # How the old export wrote its dates and numbers says nothing about the new one.
+        kept = Settings(scans=kept.scans, ignore=kept.ignore)
+    given = {"date_order": date_order, "date_origin": date_origin, "decimal": decimal, "encoding": encoding}
+    given["scans"] = str(_resolved(scans)) if scans else None
+    settings = updated(kept, **{name: value for name, value in given.items() if value})  # type: ignore[arg-type]
+    settings.options, settings.strict = dict(options or {}), strict
+    settings.ignore = (
+        [word for word in ([ignore] if isinstance(ignore, str) else ignore) if word] if ignore else kept.ignore
     )
-    settings.scans = str(Path(scans).expanduser().resolve()) if scans else kept.scans
-    on_vanish = "replace" if replace else "append" if append else before["on_vanish"] if before else "refuse"
-    source = Source(os.fspath(adapter), path, settings)
+    source = Source(os.fspath(adapter), path, settings, db)
     source.inherit(known.options)
-    twin = _twin(known, source, on_vanish)
-    if twin is None or twin["path"] != str(path) and not Path(twin["path"]).exists():  # noqa: RUF021
-        step("read", source.read, known.date_order)
-        step("load", _load, db, cohort, source, on_vanish, twin, simulated)
-        return _summary(db, cohort, source, changed=True)
-    if twin["path"] != str(path):
-        source.notes.append(f"This is the same export as {twin['path']}, which stays the source that refresh reads.")
-    return _summary(db, cohort, source, changed=False)
+    twin = None if in_place_of else _twin(known, source)
+    if twin and twin is not before and not Path(twin["path"]).exists():
+        # The export has moved: it keeps its place among the sources, under its new path.
+        before = twin
+    on_vanish = "replace" if always else "refuse" if replace else "append" if append else None
+    on_vanish = on_vanish or (before["on_vanish"] if before else "refuse")
+    consent = Consent(on_vanish, replace or bool(in_place_of), replace, ids, simulated)
+    if (
+        twin
+        and (twin is not before or twin["path"] == str(path))
+        and _has_no_news(twin, known, consent, own=twin is before)
+    ):
+        with store.read(db) as con:
+            return as_before(con, twin, source)
+    step("read", source.read, known.date_orders(before))
+    return step("load", _load, db, cohort, source, consent, before)
 
 
-def _lookup(db: store.Database, cohort: str) -> Cohort:
-    if not store.locate(db).is_file():
-        return Cohort.lookup(None, cohort)
+def _resolved(path: str | os.PathLike[str]) -> Path:
+    return Path(path).expanduser().resolve()
+
+
+def _lookup(db: Path, cohort: str) -> Cohort:
+    if not db.is_file():
+        return Cohort(cohort)
     with store.read_current(db) as con:
-        return Cohort.lookup(con, cohort)
+        return Cohort.lookup(con, cohort, db)
 
 
-def _twin(known: Cohort, source: Source, on_vanish: str) -> dict | None:
+def _twin(known: Cohort, source: Source) -> dict | None:
     """The stored source that already gave exactly these rows, if there is one."""
     before = known.source_at(source.path)
-    if before and (before["on_vanish"] != on_vanish or not before["watched"]):
-        return None
     for other in [before] if before else known.sources:
         unchecked = source.settings.strict and not json.loads(other["settings"])["strict"]
         if other["fingerprint"] == source.fingerprint and not unchecked:
@@ -121,22 +135,17 @@ def _twin(known: Cohort, source: Source, on_vanish: str) -> dict | None:
     return None
 
 
-def _load(db: store.Database, cohort: str, source: Source, on_vanish: str, moved: dict | None, simulated: bool) -> None:
+def _has_no_news(twin: dict, known: Cohort, consent: Consent, *, own: bool) -> bool:
+    """Whether the user, in giving the same export again, says nothing new about it."""
+    same_terms = not own or (twin["on_vanish"] == consent.on_vanish and twin["watched"])
+    return same_terms and consent.ids in (None, known.ids) and (twin["from_simulator"] or not consent.simulated)
+
+
+def _load(db: Path, cohort: str, source: Source, consent: Consent, before: dict | None) -> Ingested:
     with store.write(db) as con:
-        if moved:
-            # The export has moved: it keeps its place among the sources, under its new path.
-            con.execute(
-                "UPDATE sources SET path = ? WHERE cohort = ? AND source = ?",
-                [str(source.path), cohort, moved["source"]],
-            )
-            on_vanish = moved["on_vanish"] if on_vanish == "refuse" else on_vanish
-        load(con, cohort, source, on_vanish, simulated=simulated)
-
-
-def _summary(db: store.Database, cohort: str, source: Source, *, changed: bool) -> Ingested:
-    with store.read(db) as con:
-        sizes = "SELECT count(DISTINCT participant_id), count(*) FROM timepoints WHERE cohort = ?"
-        participants, timepoints = con.execute(sizes, [cohort]).fetchall()[0]
-        issues = "SELECT action, count(*) FROM data_issues WHERE cohort = ? GROUP BY ALL ORDER BY ALL"
-        counts = dict(con.execute(issues, [cohort]).fetchall())
-    return Ingested(cohort, changed, participants, timepoints, counts, source.settings.options, source.notes)
+        store_paths(con, db)
+        if before and before["path"] != str(source.path):
+            if added := Cohort.lookup(con, cohort, db).source_at(source.path):
+                remove_source(con, cohort, added["source"])
+            move_source(con, before, source.path)
+        return load(con, db, cohort, source, consent)

@@ -7,10 +7,10 @@ from pathlib import Path
 from cohortcast.errors import UserError, some
 from cohortcast.etl.adapter import Survey
 from cohortcast.etl.draft import draft_mapping
-from cohortcast.etl.export import Export, list_files
+from cohortcast.etl.export import Export, sort_files
 from cohortcast.etl.mapping import Option
 from cohortcast.etl.registry import adapter_names, get_adapter
-from cohortcast.etl.sheets import candidate_headers
+from cohortcast.etl.source import require_encoding
 from cohortcast.schema.catalogue import CATALOGUE
 
 # These use the `table` adapter's column names, so they fit only when the user says so.
@@ -50,20 +50,25 @@ def inspect(path: str | os.PathLike[str], *, encoding: str = "utf-8") -> Inspect
     """Say which adapter fits a file, folder or zip, which tables it has and lacks, and what each would add."""
     path = Path(path).expanduser().resolve()
     adapters = {name: get_adapter(name)[1] for name in adapter_names()}
-    listed = {suffixes: list_files(path, suffixes) for suffixes in {adapter.suffixes for adapter in adapters.values()}}
-    surveys = {name: a.survey(Export(path, listed[a.suffixes], encoding=encoding)) for name, a in adapters.items()}
+    require_encoding(encoding)
+    listed = {suffixes: sort_files(path, suffixes) for suffixes in {adapter.suffixes for adapter in adapters.values()}}
+    exports = {
+        name: Export(path, listed[a.suffixes][0], encoding=encoding, unread=listed[a.suffixes][1])
+        for name, a in adapters.items()
+    }
+    surveys = {name: adapter.survey(exports[name]) for name, adapter in adapters.items()}
+    for name, survey in surveys.items():
+        survey.unused += [part.file for part in exports[name].unread]
     fitting = [name for name, survey in surveys.items() if survey.found and name not in _UNRECOGNISABLE]
     if fitting:
         # On a tie the adapter with fewer tables missing is the more particular one.
         best = max(fitting, key=lambda name: (len(surveys[name].found), -len(surveys[name].missing)))
         return Inspected(best, surveys[best], adapters[best].options)
-    files, table = listed[adapters["table"].suffixes], surveys["table"]
-    if not files:
+    table = surveys["table"]
+    if not exports["table"].files:
         raise UserError(str(table.problem))
-    draft, fields = draft_mapping(files[0], Export(path, files, encoding=encoding))
+    draft, header, fields = draft_mapping(exports["table"])
     if not table.found:
         return Inspected(None, Survey(), {}, draft)
-    named = max(
-        sum(bool(header.matches(name)) for name in CATALOGUE) for header in candidate_headers(files[0], encoding)
-    )
+    named = sum(bool(header.matches(name)) for name in CATALOGUE)
     return Inspected("table", table, {}, draft if fields > named else None)

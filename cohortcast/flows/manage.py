@@ -1,52 +1,89 @@
-"""Housekeeping: withdrawing people, and listing or removing runs and sources."""
+"""Housekeeping: withdrawing people, removing cohorts, and listing or removing runs and sources."""
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from cohortcast.errors import UserError, require_known, some
+from cohortcast.errors import require_known, some
+from cohortcast.etl import erasure
+from cohortcast.etl.cohort import Cohort, store_paths, stored_sources
+from cohortcast.etl.ids import other_spellings
+from cohortcast.etl.summary import sizes
 from cohortcast.features import require_cohorts
 from cohortcast.flows import run_record
+from cohortcast.progress import log
 from cohortcast.schema import store
 from cohortcast.schema.tables import metadata
-from cohortcast.withdrawals import digest
 
 
-def withdraw(cohort: str, ids: str | Sequence[str], *, db: store.Database = None) -> int:
+@dataclass
+class Removed:
+    """What `remove` deleted. `source` is None if the whole cohort went."""
+
+    cohort: str
+    source: str | None
+    participants: int
+    timepoints: int
+    records: int
+
+    def __str__(self) -> str:
+        what = f"{self.source} from the cohort '{self.cohort}'" if self.source else f"the cohort '{self.cohort}'"
+        return (
+            f"Removed {what}: {self.records:,} record(s), and with them {self.participants:,} participant(s) and "
+            f"{self.timepoints:,} timepoint(s). The files are untouched, and finished runs keep their results."
+        )
+
+
+def withdraw(cohort: str, ids: str | Iterable[str], *, db: store.Database = None) -> int:
     """Remove people and all their rows, and keep them out of later ingests. Returns how many were removed.
 
-    The file is rewritten, so that nothing of theirs stays readable in it. This is never a Prefect flow,
-    since the ids would be its parameters.
+    They also go from any other cohort that has the same data. The file is rewritten, so that nothing of theirs
+    stays readable in it. This is never a Prefect flow, since the ids would be its parameters.
     """
-    people = list(dict.fromkeys([ids] if isinstance(ids, str) else map(str, ids)))
+    given = list(dict.fromkeys(map(str, [ids] if isinstance(ids, str | int) else ids)))
     with store.read_current(db) as con:
-        require_cohorts(con, [cohort])
-        named = (
-            "SELECT participant_id FROM records WHERE cohort = $1 UNION SELECT participant_id FROM "
-            "data_issues WHERE cohort = $1"
-        )
-        known = set(
-            store.column(con, named + " UNION SELECT participant_id FROM predictions WHERE cohort = $1", cohort)
-        )
-        gone = set(store.column(con, "SELECT id_sha256 FROM withdrawals WHERE cohort = ?", cohort))
-    people = [person for person in people if digest(person) not in gone]
-    if unknown := [person for person in people if person not in known]:
-        raise UserError(f"The cohort '{cohort}' has no participant {some(map(repr, unknown))}. Nobody was withdrawn.")
+        require_known("cohort", cohort, erasure.cohorts_with_people(con))
+        people = erasure.still_to_withdraw(con, cohort, given)
+        similar, tables = other_spellings(con, cohort, people), erasure.users_tables_with(con, given)
     if people:
         with store.write(db, rewrite=True) as con:
-            for table in (table for table in metadata.tables.values() if "participant_id" in table.columns):
-                con.execute(
-                    f"DELETE FROM {table.name} WHERE cohort = ? AND list_contains(?, participant_id)", [cohort, people]
-                )
-            con.executemany(
-                "INSERT OR IGNORE INTO withdrawals VALUES (?, ?, ?)", [(cohort, digest(p), store.now()) for p in people]
-            )
+            store_paths(con, store.locate(db))
+            cohorts = erasure.withdraw_everywhere(con, cohort, people)
         # A failed scheduled refresh may have quoted one of their cells there.
         store.beside(store.locate(db), "refresh.log").unlink(missing_ok=True)
+        if others := [name for name in cohorts if name != cohort]:
+            log.warning(f"Also withdrawn from {some(others, 20)}, which has the same data.")
+    if similar:
+        log.warning(f"The cohort also has {some(map(repr, similar))}, kept as someone else. If not, withdraw that too.")
+    if tables:
+        log.warning(f"Your own table(s) {some(tables, 20)} still hold the id. cohortcast does not change them.")
     return len(people)
+
+
+def remove(cohort: str, source: str | os.PathLike[str] | None = None, *, db: store.Database = None) -> Removed:
+    """Delete a cohort, or what one source gave it. Finished runs keep their results, and withdrawals still hold."""
+    db = store.locate(db)
+    with store.read_current(db) as con:
+        require_cohorts(con, [cohort])
+    with store.write(db, rewrite=True) as con:
+        store_paths(con, db)
+        known, count = Cohort.lookup(con, cohort, db), "SELECT count(*) FROM records WHERE cohort = ?"
+        chosen = None if source is None else known.require_source(Path(source).expanduser().resolve())
+        before = (*sizes(con, cohort), *store.column(con, count, cohort))
+        if chosen and len(known.sources) > 1:
+            erasure.remove_source(con, cohort, chosen["source"])
+        else:
+            chosen = None
+            erasure.remove_cohort(con, cohort)
+        after = (*sizes(con, cohort), *store.column(con, count, cohort))
+    # A scan that had joined one of its visits is now a timepoint of its own.
+    return Removed(
+        cohort, chosen["path"] if chosen else None, *(max(0, a - b) for a, b in zip(before, after, strict=True))
+    )
 
 
 def runs(*, delete: str | None = None, db: store.Database = None) -> pd.DataFrame:
@@ -78,11 +115,11 @@ def sources(*, forget: str | os.PathLike[str] | None = None, db: store.Database 
     if forget is not None:
         path = require_known("source", str(Path(forget).expanduser().resolve()), list(sources(db=db)["path"]))
         with store.write(db) as con:
+            store_paths(con, store.locate(db))
             con.execute("UPDATE sources SET watched = false WHERE path = ?", [path])
     with store.read_current(db) as con:
-        return con.execute(
-            "SELECT cohort, source, adapter, path, on_vanish, watched, read_at FROM sources ORDER BY 1, 2"
-        ).df()
+        columns = ["cohort", "source", "adapter", "path", "on_vanish", "watched", "read_at"]
+        return pd.DataFrame(stored_sources(con, store.locate(db)), columns=columns)
 
 
 def _about(settings: dict) -> str:

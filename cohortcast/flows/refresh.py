@@ -1,36 +1,49 @@
 """Re-reading the sources that changed, and renewing the forecasts that they affect."""
 
 import json
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cohortcast.errors import UserError
-from cohortcast.etl.load import Cohort, load
+from cohortcast.errors import UserError, some
+from cohortcast.etl.cohort import Cohort, store_paths, stored_sources
+from cohortcast.etl.derive import RULES, derive_cohort
+from cohortcast.etl.load import Consent, load
 from cohortcast.etl.source import Settings, Source
+from cohortcast.etl.summary import Ingested
 from cohortcast.flows.engine import step, verb
 from cohortcast.schema import store
 from cohortcast.schema.store import Connection
 
 _STALE = "FROM standing_forecasts SEMI JOIN stale_forecasts USING (run, model, cohort) ORDER BY ALL"
+_OUTDATED = f"SELECT cohort FROM cohorts WHERE rules <> {RULES} ORDER BY 1"
 
 
 @dataclass
 class Refreshed:
-    """The sources that were read again, and the number of people whose forecasts were renewed."""
+    """The sources that were read again, what `ingest` would say of each, and how many forecasts were renewed."""
 
     sources: list[str] = field(default_factory=list)
     renewed: dict[tuple[str, str, str], int] = field(default_factory=dict)
     failures: list[str] = field(default_factory=list)
+    ingested: list[Ingested] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self.sources or self.renewed or self.notes)
 
     def __str__(self) -> str:
-        lines = [f"Read again: {source}" for source in self.sources]
+        lines = [
+            f"Read again: {source}\n{summary}" for source, summary in zip(self.sources, self.ingested, strict=True)
+        ]
         lines += [
             f"{cohort}: renewed {n:,} people's forecasts by {model} (run '{run}')."
             for (run, model, cohort), n in self.renewed.items()
         ]
-        return "\n".join(lines) or "Nothing has changed."
+        return "\n".join(lines + self.notes) or "Nothing has changed."
 
 
 class _NothingToPublishError(Exception):
@@ -44,64 +57,80 @@ def refresh(*, db: store.Database = None) -> Refreshed:
     All of it is published at once. If a source is bad, the others are still refreshed, and a
     `UserError` then names it.
     """
-    result = Refreshed()
-    changed = step("read", _read_changed, db, result)
-    with store.read(db) as con:
-        needed = bool(changed or store.rows(con, _STALE))
-    if needed:
+    db, result = store.locate(db), Refreshed()
+    with store.read_current(db) as con:
+        sources, outdated = stored_sources(con, db), store.column(con, _OUTDATED)
+        is_due = bool(outdated or store.rows(con, _STALE) or any(row["moved"] for row in sources))
+    changed = step("read", _read_changed, db, sources, result)
+    if changed or is_due:
         with suppress(_NothingToPublishError):
-            step("load and forecast", _apply, db, changed, result)
+            step("load and forecast", _apply, db, changed, result, upgrading=bool(outdated))
     if result.failures:
-        rest = f"Everything else was refreshed.\n{result}" if result.sources or result.renewed else ""
+        rest = f"Everything else was refreshed.\n{result}" if result.has_news else ""
         raise UserError("\n".join([*result.failures, rest]).strip())
     return result
 
 
 @contextmanager
-def _reporting(result: Refreshed, what: str) -> Iterator[None]:
+def _reporting(result: Refreshed, what: str, remedy: str = "") -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        result.failures.append(f"Could not refresh {what}: {error}")
+        result.failures.append(f"Could not refresh {what}: {error}" + remedy * ("--" in str(error)))
 
 
 def _label(row: dict) -> str:
     return f"{row['path']} (cohort {row['cohort']})"
 
 
-def _read_changed(db: store.Database, result: Refreshed) -> list[tuple[dict, Source]]:
-    with store.read_current(db) as con:
-        rows = store.rows(con, "FROM sources JOIN cohorts USING (cohort) WHERE watched ORDER BY cohort, source")
+def _command(row: dict) -> str:
+    """`refresh` takes no options, so a remedy that is one belongs on this command."""
+    return "\n  The command is: " + shlex.join(
+        ["cohortcast", "ingest", row["adapter"], row["path"], "--cohort", row["cohort"]]
+    )
+
+
+def _read_changed(db: Path, sources: list[dict], result: Refreshed) -> list[tuple[dict, Source]]:
     changed = []
-    for row in rows:
-        with _reporting(result, _label(row)):
-            if not Path(row["path"]).exists():
-                raise UserError(
-                    "it is gone. To keep its data but stop reading it, run 'cohortcast sources --forget PATH'."
-                )
-            source = Source(row["adapter"], Path(row["path"]), Settings(**json.loads(row["settings"])))
+    for row in (row for row in sources if row["watched"]):
+        if not Path(row["path"]).exists():
+            result.failures.append(
+                f"Could not refresh {_label(row)}: it is gone. If it has moved, ingest it with --in-place-of and this "
+                "path. 'cohortcast sources --forget PATH' keeps its data and stops reading it, and "
+                "'cohortcast remove' deletes its data."
+            )
+            continue
+        with _reporting(result, _label(row), _command(row)):
+            source = Source(row["adapter"], Path(row["path"]), Settings(**json.loads(row["settings"])), db)
             source.inherit({})
             if source.fingerprint != row["fingerprint"]:
-                source.read(row["date_order"])
+                cohort = Cohort(row["cohort"], sources=[other for other in sources if other["cohort"] == row["cohort"]])
+                source.read(cohort.date_orders(row))
                 changed.append((row, source))
     return changed
 
 
-def _apply(db: store.Database, changed: list[tuple[dict, Source]], result: Refreshed) -> None:
-    with store.write(db) as con:
+def _apply(db: Path, changed: list[tuple[dict, Source]], result: Refreshed, *, upgrading: bool) -> None:
+    # Older rules may have let withdrawn people back in, of whom nothing may stay readable.
+    with store.write(db, rewrite=upgrading) as con:
+        if moved := [row["path"] for row in stored_sources(con, db) if row["moved"]]:
+            store_paths(con, db)
+            result.notes.append(f"These sources have moved with the database: {some(moved)}.")
         for row, source in changed:
             # If another command has read it meanwhile, that reading may be the newer one.
-            if (current := Cohort.lookup(con, row["cohort"]).source_at(row["path"])) and current["reading"] == row[
-                "reading"
-            ]:
-                with _reporting(result, _label(row)), store.attempt(con):
-                    load(con, row["cohort"], source, row["on_vanish"])
-                    issues = store.column(con, "SELECT count(*) FROM data_issues WHERE cohort = ?", row["cohort"])[0]
-                    result.sources.append(f"{_label(row)}; the cohort has {issues:,} data issue(s)")
+            current = Cohort.lookup(con, row["cohort"], db).source_at(row["path"])
+            if current and current["reading"] == row["reading"]:
+                with _reporting(result, _label(row), _command(row)), store.attempt(con):
+                    result.ingested.append(load(con, db, row["cohort"], source, Consent(row["on_vanish"])))
+                    result.sources.append(_label(row))
+        for cohort in store.column(con, _OUTDATED):
+            with _reporting(result, f"the cohort {cohort}"), store.attempt(con):
+                derive_cohort(con, cohort)
+                result.notes.append(f"{cohort}: its timepoints were derived again, by this release's rules.")
         for standing in store.rows(con, _STALE):
             with _reporting(result, f"the forecasts of {standing['cohort']}"), store.attempt(con):
                 _renew(con, result, **standing)
-        if not (result.sources or result.renewed):
+        if not result.has_news:
             raise _NothingToPublishError
 
 

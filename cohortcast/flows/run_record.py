@@ -15,8 +15,8 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from cohortcast.errors import UserError, require_name
+from cohortcast.etl.withdrawals import without_withdrawn
 from cohortcast.schema import store
-from cohortcast.withdrawals import without_withdrawn
 
 _PACKAGES = "cohortcast duckdb numpy pandas scipy scikit-learn torch xgboost xgboost-cpu optuna leaspy prefect"
 _RECORD = "run.json"

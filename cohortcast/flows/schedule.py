@@ -16,10 +16,10 @@ from cronsim import CronSim, CronSimError
 from tzlocal import get_localzone_name
 
 from cohortcast.errors import UserError, require_known
+from cohortcast.etl.withdrawals import digest
 from cohortcast.flows.engine import api_configured, import_prefect
 from cohortcast.progress import log
 from cohortcast.schema import store
-from cohortcast.withdrawals import digest
 
 _LOOPBACK = "127.0.0.1"
 _START_SECONDS = 120

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Literal
 
 DAYS_PER_MONTH = 30.4375
@@ -11,13 +12,20 @@ DIAGNOSES = ("CN", "MCI", "DEM")
 MARKER = "marker_"
 MARKER_NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
+# The programs from whose day 0 a bare day number may count. Stata shares SAS's, and R has Unix's.
+DATE_ORIGINS = {"excel": date(1899, 12, 30), "sas": date(1960, 1, 1), "unix": date(1970, 1, 1)}
+# What ids that differ only in spelling are.
+ID_CHOICES = ("same", "different")
+# Scans and forms this many days from a visit can belong to it; two takings of one measure only if far closer.
+VISIT_DAYS, RETAKE_DAYS = 183, 14
 
 
 @dataclass(frozen=True)
 class Measure:
     name: str
     description: str
-    # What it travels with: `key`, `time`, `person`, `clinical`, or a kind of scan or sample.
+    # What it travels with: `key`, `time`, `person`, `clinical`, a kind of scan or sample, or `mark` for what
+    # only says how to merge the record.
     part: str
     unit: str = ""
     limits: tuple[float, float] | None = None
@@ -46,6 +54,10 @@ def _volume(name: str, description: str, least: int, most: int) -> Measure:
     return Measure(name, description, "mri", "mm3", (least, most))
 
 
+def _mark(name: str, description: str) -> Measure:
+    return Measure(name, description, "mark", kind="boolean")
+
+
 def _words(text: str) -> tuple[str, ...]:
     return tuple(text.split(", "))
 
@@ -61,7 +73,11 @@ _ALL = [
     Measure("visit_date", "Date of the visit", "time", kind="date"),
     Measure("month", "Time since a fixed origin for this person", "time", "months", (-600, 1500)),
     Measure("age", "Age at the visit", "time", "years", (0, 120), censored=True),
-    Measure("screening_date", "Date of a screening that counts as this visit, if it has no other", "key", kind="date"),
+    Measure("screening_date", "Date of a screening that counts as this visit, if it has no other", "mark", kind="date"),
+    _mark("screening", "True at a screening; someone who was only screened is not a participant"),
+    _mark("joins_visit", "True for a form that joins the nearest visit, as a scan does"),
+    _mark("unstaged", "True if the person fits no stage, which overrules an earlier record's diagnosis"),
+    _mark("age_is_bound", "True if the person is at least the stated age, as in 89+"),
     _category("sex", "Sex", "person", M="male, man", F="female, woman, w"),
     Measure("education_years", "Education", "person", "years", (0, 40)),
     Measure(
@@ -78,7 +94,7 @@ _ALL = [
     ),
     Measure("apoe4", "Number of APOE e4 alleles", "person", levels=(0, 1, 2), kind="integer"),
     Measure("birth_date", "Date of birth, used only to work out ages", "person", kind="date"),
-    Measure("entry_age", "Age at month 0, or else at the first visit", "person", "years", (0, 120)),
+    Measure("entry_age", "Age at month 0, or else at the first visit", "person", "years", (0, 120), censored=True),
     _category(
         "diagnosis",
         "Clinical stage: cognitively normal, mild cognitive impairment, or dementia of any cause",
@@ -132,10 +148,13 @@ def names(*parts: str) -> list[str]:
 
 
 TIMES = names("time")
+PERSON_FIELDS = names("person")
 COVARIATES = ["sex", "education_years", "married", "apoe4"]
 # The parts of a visit, each merged on its own, with the fields that they hold.
-PARTS = {m.part: names(m.part) for m in _ALL if m.part not in ("key", "time", "person")}
+PARTS = {m.part: names(m.part) for m in _ALL if m.part not in ("key", "time", "mark", "person")}
 VISIT_FIELDS = [measure.name for measure in _ALL if measure.part in PARTS]
+# What a record says, apart from whose it is and how it merges.
+STORED_FIELDS = ["visit_code", *TIMES, "screening_date", *PERSON_FIELDS, *VISIT_FIELDS]
 REGIONS = ["hippocampus", "entorhinal", "fusiform", "mid_temporal", "ventricles", "whole_brain"]
 
 # The eight measures of the L2C transform and its 70 columns, in the paper's order.

@@ -6,6 +6,7 @@ from cohortcast.schema.columns import cohort, column, measure, person, table
 _SOURCE = "The source's number in its cohort; a higher one wins"
 _READING = "Which reading of the source gave this row"
 _LINE = "The row's number in the file, as a spreadsheet shows it"
+_FILE = "The file's name within its source"
 
 table(
     "cohorts",
@@ -15,6 +16,8 @@ table(
     column("simulated", "boolean", "True if the data came from the simulator", required=True),
     column("date_order", "text", "How its files write dates such as 01/02/2020", levels=DATE_ORDERS),
     column("options", "text", "The judgement calls in force, as JSON", required=True),
+    column("ids", "text", "Whether ids that differ only in spelling are the same person; NULL until the user says"),
+    column("rules", "integer", "The version of the rules by which its timepoints were derived"),
 )
 
 table(
@@ -38,6 +41,10 @@ table(
     column("fingerprint", "text", "A hash of its files, its adapter and its options", required=True),
     column("notes", "text", "What the adapter assumed or left out, as a JSON list", required=True),
     column("read_at", "timestamp", "When it was last loaded, in UTC", required=True),
+    column("home", "text", "The database's folder when the paths were stored; what lies under it moves with it"),
+    column("own_date_order", "text", "The order of dates that it proved, or that the user gave"),
+    column("from_simulator", "boolean", "True if the data came from the simulator"),
+    column("rules", "integer", "The version of the rules by which it was read"),
 )
 
 table(
@@ -47,9 +54,24 @@ table(
     cohort(),
     column("source", "integer", _SOURCE),
     column("reading", "integer", _READING),
-    column("file", "text", "The file's name within its source"),
+    column("file", "text", _FILE),
     column("sha256", "text", "The hash of the file's bytes", required=True),
     column("read_at", "timestamp", "When it was read, in UTC", required=True),
+    column("arrival", "integer", "The file's place in the order in which its source's files arrived"),
+    column("size", "number", "The file's size in bytes"),
+    column("fields", "text", "The fields that it has columns for, separated by spaces"),
+)
+
+table(
+    "unread",
+    "One row per file, sheet, column, row or cell of a source that was left out, though nothing is wrong with it",
+    "",
+    cohort(),
+    column("source", "integer", _SOURCE, required=True),
+    column("file", "text", f"{_FILE}, or a pattern that stands for many", required=True),
+    column("line", "integer", f"{_LINE}; NULL for a whole file or column"),
+    column("column_name", "text", "The column; NULL for a whole file or row"),
+    column("reason", "text", "Why it was left out", required=True),
 )
 
 table(
@@ -60,19 +82,21 @@ table(
     column("source", "integer", _SOURCE),
     column("position", "integer", "The row's place in its source; a higher one wins"),
     column("reading", "integer", _READING, required=True),
-    column("file", "text", "The file's name within its source", required=True),
+    column("file", "text", _FILE, required=True),
     column("line", "integer", _LINE, required=True),
     *(measure(name) for name in CATALOGUE if name != "participant_id"),
     column("marker", "text", "The name of a measure that a mapping declares; each has a record of its own"),
     column("marker_value", "number", "That measure's value"),
+    column("source_table", "text", "The adapter's table that the row belongs to"),
+    column("cells", "text", "The cells that were decoded or converted, as they were: a line of field=text for each"),
 )
 
 table(
     "data_issues",
-    "One row per rejected cell or row, and per finding of the checks across rows",
+    "One row per rejected cell or row, per finding of the checks across rows, and per value overruled or deleted",
     "",
     cohort(),
-    column("file", "text", "The file's name within its source"),
+    column("file", "text", _FILE),
     column("line", "integer", _LINE),
     column("column_name", "text", "The column; NULL if the whole row is at fault"),
     column("value", "text", "What the cell held"),
@@ -80,9 +104,10 @@ table(
     column(
         "action",
         "text",
-        "blanked: stored as missing; dropped: the row or value is unused; flagged: kept as it is",
+        "blanked: stored as missing; dropped: the row or value is unused; flagged: kept as it is; "
+        "overruled: a later file's value is used; deleted: it was stored, and a new reading no longer has it",
         required=True,
-        levels=("blanked", "dropped", "flagged"),
+        levels=("blanked", "dropped", "flagged", "overruled", "deleted"),
     ),
     column("kind", "text", "The check that found it", required=True),
     column("participant_id", "text", "Whose row it is, where known"),
@@ -127,6 +152,15 @@ table(
     cohort(),
     column("id_sha256", "text", "The hash of the person's id"),
     column("withdrawn_at", "timestamp", "When, in UTC", required=True),
+    column("key_sha256", "text", "The hash of what all spellings of the id share; NULL if it is not known"),
+)
+
+table(
+    "withdrawal_origins",
+    "One row per path and file of a cohort with withdrawals, by which its data is known under another name",
+    "cohort sha256",
+    cohort(),
+    column("sha256", "text", "The hash of the path, or of the file's bytes"),
 )
 
 table(

@@ -16,6 +16,49 @@
         USING (cohort, participant_id)
 {%- endmacro %}
 
+{# A record's value of a field. A record that fits no stage gives the diagnosis 'none'. #}
+{% macro value_of(field) -%}
+    {% if field == 'diagnosis' %}coalesce(diagnosis, CASE WHEN unstaged THEN 'none' END){% else %}{{ field }}{% endif %}
+{%- endmacro %}
+
+{# Makes one row of `column_name` and `value`, which may be NULL, for each field and for a marker. #}
+{% macro cells(fields, by_part=false) -%}
+    unnest([
+        {'column_name': marker, 'value': marker_value::VARCHAR}
+        {%- for field in fields %}
+        , {'column_name': '{{ field }}', 'value':
+            {%- if by_part and field in VISIT_FIELDS %} CASE WHEN part = '{{ CATALOGUE[field].part }}' THEN {{ value_of(field) }}::VARCHAR END
+            {%- else %} {{ value_of(field) }}::VARCHAR{% endif %}}
+        {%- endfor %}
+    ], recursive := true)
+{%- endmacro %}
+
+{# Two values as text, which differ by more than the noise of floating point. #}
+{% macro differ(a, b) -%}
+    {{ a }} <> {{ b }} AND coalesce(
+        abs(try_cast({{ a }} AS DOUBLE) - try_cast({{ b }} AS DOUBLE)) > 1e-7 * abs(try_cast({{ a }} AS DOUBLE)), true
+    )
+{%- endmacro %}
+
+{# The days between two records, by the best clock that both have; NULL if they share none. #}
+{% macro days_between(a, b) -%}
+    abs(coalesce(
+        coalesce({{ a }}.visit_date, {{ a }}.screening_date) - coalesce({{ b }}.visit_date, {{ b }}.screening_date)
+        , ({{ a }}.month - {{ b }}.month) * {{ DAYS_PER_MONTH }}
+        , ({{ a }}.age - {{ b }}.age) * 365.25
+    ))
+{%- endmacro %}
+
+{# Whether two of a person's records, perhaps from different readings, describe one visit. #}
+{% macro same_visit(a, b) -%}
+    coalesce(
+        {{ days_between(a, b) }} < 0.0001
+        OR {{ a }}.visit_code = {{ b }}.visit_code AND coalesce({{ days_between(a, b) }}, 0)
+            <= CASE WHEN {{ a }}.source_table = {{ b }}.source_table THEN {{ RETAKE_DAYS }} ELSE {{ VISIT_DAYS }} END
+        , false
+    )
+{%- endmacro %}
+
 {# A timepoint that models see. #}
 {% macro is_usable() -%}
     diagnosis IS NOT NULL OR coalesce(mmse, cdr_global, icv, {{ L2C_REGIONS | join(', ') }}) IS NOT NULL

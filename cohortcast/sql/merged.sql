@@ -1,15 +1,18 @@
 -- One row per person and day: every part placed there, merged value by value, the later record winning.
 -- Reads: the temporary tables `batch` (records) and `placed`.
 -- A missing age is worked out from the person's first recorded age, else their birth date, else entry age.
+-- A birth date gives an age in whole years its fraction, and an age such as 89+ grows with time.
+{% from 'macros.sql' import value_of %}
 WITH merged AS (
     SELECT
         cohort, placed.participant_id, day
         , any_value(clock) AS clock
-        , arg_max(age, priority) FILTER (own_day = day) AS stated_age
-        , min(age - own_day / 365.25) AS age_at_zero
+        , arg_max(age, priority) FILTER (own_day = day AND age_is_bound IS NULL) AS stated_age
+        , min(age - own_day / 365.25) FILTER (age_is_bound IS NULL) AS age_at_zero
+        , max(age - own_day / 365.25) FILTER (age_is_bound) AS least_age_at_zero
         , arg_max(visit_code, priority) FILTER (own_day = day) AS visit_code
         {%- for part, fields in PARTS.items() %}{% for field in fields if field in present %}
-        , arg_max(CASE WHEN part = '{{ part }}' THEN {{ field }} END, priority) AS {{ field }}
+        , arg_max(CASE WHEN part = '{{ part }}' THEN {{ value_of(field) }} END, priority) AS {{ field }}
         {%- endfor %}{% endfor %}
     FROM placed JOIN batch USING (cohort, source, position)
     WHERE day IS NOT NULL
@@ -17,7 +20,9 @@ WITH merged AS (
 )
 
 , origins AS (
-    SELECT cohort, participant_id, min(day) AS first_day, arg_min(age_at_zero, day) AS age_origin
+    SELECT
+        cohort, participant_id, min(day) AS first_day
+        , arg_min(age_at_zero, day) AS age_origin, max(least_age_at_zero) AS least_origin
     FROM merged
     GROUP BY ALL
 )
@@ -35,12 +40,18 @@ WITH merged AS (
 , aged AS (
     SELECT
         merged.*, first_day, age_origin
-        , coalesce(
-            stated_age
-            , age_origin + day / 365.25
-            , CASE WHEN clock = 'visit_date' THEN (day - birth_day) / 365.25 END
+        , CASE WHEN clock = 'visit_date' THEN (day - birth_day) / 365.25 END AS age_by_birth
+        , coalesce(stated_age, age_origin + day / 365.25) AS recorded_age
+        , greatest(CASE WHEN stated_age IS NULL THEN least_origin + day / 365.25 END, coalesce(
+            CASE
+                WHEN stated_age % 1 = 0 AND abs(age_by_birth - stated_age - 0.5) <= 1
+                    THEN least(greatest(age_by_birth, stated_age), stated_age + 0.999)
+                WHEN stated_age IS NULL AND abs(age_by_birth - recorded_age - 0.5) <= 0.5 THEN age_by_birth
+            END
+            , recorded_age
+            , age_by_birth
             , entry_age + (day - CASE WHEN clock = 'month' THEN 0 ELSE first_day END) / 365.25
-        ) AS any_age
+        )) AS any_age
     FROM merged JOIN origins USING (cohort, participant_id) LEFT JOIN births USING (cohort, participant_id)
 )
 

@@ -1,20 +1,49 @@
 -- One row per record and part (clinical, mri, a PET tracer...), with the timepoint that it belongs to.
--- Reads: {{ records }}. The result depends on the records alone, not on their order of arrival.
+-- Reads: {{ records }}. The result depends on the person's records alone.
 --
 -- `day` is the timepoint's place on the person's clock, NULL where the record cannot be placed. The clock
 -- is dates if the person has any, else months, else age. A row that gives both a date and a month lets
--- months stand in for missing dates. `own_day` is the time of the part before a scan joins a visit.
+-- months stand in for missing dates. `own_day` is the time of the part before a scan or form joins a visit.
+
+{#- Each joiner claims the nearest visit within reach, and of one kind's claims the nearest is granted.
+    Ties go to the earlier. Gives the rows with their new `day`. #}
+{% macro join_nearest(rows, kind, is_visit) -%}
+    WITH claims AS (
+        SELECT
+            cohort, participant_id, kind, joiner.day
+            , arg_min(visit.day, (abs(visit.day - joiner.day), visit.day)) AS joined_day
+        FROM (SELECT DISTINCT cohort, participant_id, {{ kind }}, day FROM {{ rows }}) AS joiner (cohort, participant_id, kind, day)
+        JOIN (FROM {{ rows }} WHERE {{ is_visit }}) AS visit USING (cohort, participant_id)
+        WHERE kind IS NOT NULL AND abs(visit.day - joiner.day) <= {{ VISIT_DAYS }}
+        GROUP BY ALL
+    )
+    , granted AS (
+        SELECT cohort, participant_id, kind AS {{ kind }}, joined_day, arg_min(day, (abs(joined_day - day), day)) AS day
+        FROM claims
+        GROUP BY ALL
+    )
+    SELECT {{ rows }}.* REPLACE (coalesce(joined_day, {{ rows }}.day) AS day)
+    FROM {{ rows }} LEFT JOIN granted USING (cohort, participant_id, {{ kind }}, day)
+{%- endmacro %}
+
+{#- How many of a code's long gaps lie before a day. #}
+{% macro occasion(day) %}len(list_filter(restarts, lambda restart: restart <= {{ day }})){% endmacro %}
+
 WITH stamped AS (
     SELECT
-        cohort, participant_id, source, position, visit_code
+        cohort, participant_id, source, position, visit_code, source_table, joins_visit, screening
+        , hash(source, reading, file) AS file_key, coalesce(marker, '') AS marker
         , (source::BIGINT << 32) + position AS priority
         , (coalesce(visit_date, screening_date) - DATE '1970-01-01')::DOUBLE AS date_day
         , screening_date IS NULL AS firm
         , month * {{ DAYS_PER_MONTH }}::DOUBLE AS month_day
         , age * 365.25::DOUBLE AS age_day
         , 0 {% for part, fields in PARTS.items() %}
-            + ({{ (fields + ['marker'] * loop.first) | join(' IS NOT NULL OR ') }} IS NOT NULL)::INTEGER * {{ 2 ** loop.index0 }}
+            + ({{ (fields + ['marker', 'unstaged'] * loop.first) | join(' IS NOT NULL OR ') }} IS NOT NULL)::INTEGER * {{ 2 ** loop.index0 }}
         {%- endfor %} AS parts  -- one bit each; the lowest is the clinical part
+        , 0 {% for field in PARTS.clinical + ['marker'] %}
+            + ({{ field }} IS NOT NULL)::BIGINT * {{ 2 ** loop.index0 }}
+        {%- endfor %} + (parts >> 1)::BIGINT * {{ 2 ** (PARTS.clinical | length + 1) }} AS measures  -- each score, each scan
     FROM {{ records }}
     WHERE visit_code IS NOT NULL OR visit_date IS NOT NULL OR month IS NOT NULL OR age IS NOT NULL
 )
@@ -25,37 +54,93 @@ WITH stamped AS (
         , CASE WHEN count(date_day) > 0 THEN 'visit_date' WHEN count(month_day) > 0 THEN 'month' ELSE 'age' END
             AS clock
         , arg_min(date_day - month_day, (date_day, -priority)) AS month_zero
+        , bool_and(screening IS NULL) OR bool_or(screening IS NULL AND (parts > 0 OR date_day IS NOT NULL)) AS enrolled
     FROM stamped
     GROUP BY ALL
 )
 
-, timed AS (
+, timed AS MATERIALIZED (
     SELECT
-        stamped.*, clock
+        stamped.* EXCLUDE (date_day, month_day, age_day, screening), clock, enrolled
         , parts > 0 AND parts & 1 = 0 AS is_scan
-        , CASE clock
-            WHEN 'visit_date' THEN coalesce(date_day, round(month_day + month_zero))
-            WHEN 'month' THEN round(month_day, 6)
+        , CASE
+            WHEN NOT enrolled THEN NULL
+            WHEN clock = 'visit_date' THEN coalesce(date_day, round(month_day + month_zero))
+            WHEN clock = 'month' THEN round(month_day, 6)
             ELSE round(age_day, 6)
         END AS stated_day
     FROM stamped JOIN clocks USING (cohort, participant_id)
 )
 
--- Records that share a visit code are one visit, dated by the last of them that is not a mere scan
--- or screening.
+-- The records whose code stands on several days. Only they leave any doubt.
+, spread AS MATERIALIZED (
+    FROM timed SEMI JOIN (
+        SELECT cohort, participant_id, visit_code FROM timed WHERE firm GROUP BY ALL HAVING max(stated_day) > min(stated_day)
+    ) USING (cohort, participant_id, visit_code)
+    WHERE firm AND stated_day IS NOT NULL
+)
+
+, takings AS (
+    SELECT
+        cohort, participant_id, visit_code, source_table, marker, file_key, measures
+        , min(stated_day) AS first_day, max(stated_day) AS last_day
+    FROM spread
+    GROUP BY ALL
+)
+
+-- A table that takes a measure again under one code uses it for a kind of visit, such as "follow-up", and its
+-- rows are known by their time. Only another file can give a nearby day as a correction.
+, reused AS (
+    SELECT DISTINCT cohort, participant_id, visit_code, source_table, true AS is_reused
+    FROM takings AS a JOIN takings AS b USING (cohort, participant_id, visit_code, source_table, marker)
+    WHERE a.measures & b.measures > 0
+        AND b.last_day - a.first_day > CASE WHEN a.file_key = b.file_key THEN 0 ELSE {{ RETAKE_DAYS }} END
+)
+
+-- A long gap starts another occasion of the code. Ages may be whole years, so theirs must be longer.
+, gaps AS (
+    SELECT
+        cohort, participant_id, visit_code, list(stated_day) FILTER (far) AS restarts
+        , min(stated_day) FILTER (NOT is_scan) AS first_day, max(stated_day) FILTER (NOT is_scan) AS last_day
+    FROM (
+        SELECT *, stated_day - lag(stated_day) OVER (PARTITION BY cohort, participant_id, visit_code ORDER BY stated_day)
+            > CASE clock WHEN 'age' THEN 366 ELSE {{ VISIT_DAYS }} END AS far
+        FROM spread ANTI JOIN reused USING (cohort, participant_id, visit_code, source_table)
+    )
+    GROUP BY ALL
+    HAVING bool_or(far)
+)
+
+-- `occasion` is NULL where the code joins nothing. A record with no time needs it to leave no doubt.
+, coded AS MATERIALIZED (
+    SELECT
+        timed.*
+        , CASE
+            WHEN visit_code IS NULL OR (is_reused AND firm) THEN NULL
+            WHEN restarts IS NULL THEN 0
+            WHEN NOT firm THEN {{ occasion('first_day') }}
+            WHEN stated_day IS NOT NULL THEN {{ occasion('stated_day') }}
+            WHEN first_day IS NOT NULL AND {{ occasion('first_day') }} = {{ occasion('last_day') }} THEN {{ occasion('first_day') }}
+        END AS occasion
+    FROM timed
+    LEFT JOIN reused USING (cohort, participant_id, visit_code, source_table)
+    LEFT JOIN gaps USING (cohort, participant_id, visit_code)
+)
+
+-- The records of one occasion are one visit, dated by the last of them that is not a mere scan or screening.
 , visits AS (
     SELECT
-        cohort, participant_id, visit_code
+        cohort, participant_id, visit_code, occasion
         , arg_max(stated_day, (NOT is_scan, firm, priority)) AS coded_day
-    FROM timed
-    WHERE visit_code IS NOT NULL
+    FROM coded
+    WHERE occasion IS NOT NULL
     GROUP BY ALL
 )
 
 , split AS (
-    SELECT timed.*, part, CASE WHEN visit_code IS NULL THEN stated_day ELSE coded_day END AS visit_day
-    FROM timed
-    LEFT JOIN visits USING (cohort, participant_id, visit_code)
+    SELECT coded.*, part, CASE WHEN occasion IS NULL THEN stated_day ELSE coded_day END AS visit_day
+    FROM coded
+    LEFT JOIN visits USING (cohort, participant_id, visit_code, occasion)
     JOIN (VALUES ('empty', 0) {%- for part in PARTS %}, ('{{ part }}', {{ 2 ** loop.index0 }}){% endfor %}) AS bits (part, bit)
         ON parts & bit > 0 OR parts + bit = 0
 )
@@ -63,37 +148,27 @@ WITH stamped AS (
 -- A scan keeps its own date; one that arrived in a visit's row has the visit's.
 , coded_scans AS (
     SELECT
-        cohort, participant_id, visit_code, part
+        cohort, participant_id, visit_code, occasion, part
         , arg_max(CASE WHEN is_scan THEN stated_day ELSE visit_day END, priority) AS scan_day
     FROM split
-    WHERE visit_code IS NOT NULL AND part NOT IN ('clinical', 'empty')
+    WHERE occasion IS NOT NULL AND part NOT IN ('clinical', 'empty')
     GROUP BY ALL
 )
 
 , dated AS MATERIALIZED (
     SELECT
-        cohort, participant_id, source, position, priority, clock, part, stated_day
+        cohort, participant_id, source, position, priority, clock, enrolled, part, stated_day
+        , CASE WHEN part NOT IN ('clinical', 'empty') THEN part END AS scan
+        , CASE WHEN scan IS NULL AND joins_visit THEN source_table || ' ' || part END AS form
         , coalesce(scan_day, visit_day) AS own_day
-    FROM split LEFT JOIN coded_scans USING (cohort, participant_id, visit_code, part)
+        , own_day AS day
+    FROM split LEFT JOIN coded_scans USING (cohort, participant_id, visit_code, occasion, part)
 )
 
--- A scan claims the nearest clinical visit within 183 days, the earlier on a tie.
-, claims AS (
-    SELECT
-        cohort, participant_id, scan.part, scan.own_day
-        , arg_min(visit.own_day, (abs(visit.own_day - scan.own_day), visit.own_day)) AS joined_day
-    FROM dated AS scan JOIN dated AS visit USING (cohort, participant_id)
-    WHERE scan.part NOT IN ('clinical', 'empty') AND visit.part = 'clinical'
-        AND abs(visit.own_day - scan.own_day) <= 183
-    GROUP BY ALL
+, with_forms AS MATERIALIZED (
+    {{ join_nearest('dated', 'form', "part = 'clinical' AND form IS NULL") }}
 )
 
--- Of the scans of one kind that claim a visit, the nearest joins it, the earlier on a tie.
-, joins AS (
-    SELECT cohort, participant_id, part, joined_day, arg_min(own_day, (abs(joined_day - own_day), own_day)) AS own_day
-    FROM claims
-    GROUP BY ALL
+SELECT * EXCLUDE (scan, form) FROM (
+    {{ join_nearest('with_forms', 'scan', "part = 'clinical'") }}
 )
-
-SELECT dated.*, coalesce(joined_day, own_day) AS day
-FROM dated LEFT JOIN joins USING (cohort, participant_id, part, own_day)

@@ -1,7 +1,12 @@
 -- The people whose rows in a new reading of a source are not exactly as stored, line for line.
 CREATE OR REPLACE TEMP TABLE rewritten AS
-SELECT DISTINCT unnest([stored.participant_id, incoming.participant_id]) AS participant_id
+{%- if first %}
+SELECT DISTINCT participant_id FROM incoming
+{%- else %}
+SELECT DISTINCT participant_id FROM (SELECT unnest([stored.participant_id, incoming.participant_id]) AS participant_id
 FROM (FROM records WHERE cohort = $cohort AND source = $source) AS stored FULL JOIN incoming USING (position)
-WHERE {% for name in ['file', 'line', 'marker', 'marker_value'] + CATALOGUE | list -%}
+WHERE {% for name in ['file', 'line', 'source_table', 'cells', 'marker', 'marker_value'] + CATALOGUE | list -%}
     {{ 'OR ' if not loop.first }}stored.{{ name }} IS DISTINCT FROM incoming.{{ name }}
     {% endfor %}
+) WHERE participant_id IS NOT NULL
+{%- endif %}

@@ -5,7 +5,8 @@ SELECT
     cohort, participant_id, month, visit_date, age, visit_code, day AS clock_day
     {%- for field in VISIT_FIELDS %}
     , {% if field in REGIONS %}CASE WHEN NOT {{ too_large(field) }} THEN {{ field }} END AS
-    {%- elif field == 'aetiology' %}CASE WHEN diagnosis IS DISTINCT FROM 'CN' THEN aetiology END AS{% endif %} {{ field }}
+    {%- elif field == 'aetiology' %}CASE WHEN coalesce(diagnosis, '') NOT IN ('CN', 'none') THEN aetiology END AS
+    {%- elif field == 'diagnosis' %}nullif(diagnosis, 'none') AS{% endif %} {{ field }}
     {%- endfor %}
 FROM merged
 ORDER BY cohort, participant_id, month

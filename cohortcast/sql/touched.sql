@@ -14,5 +14,5 @@ UNION
 SELECT cohort, participant_id FROM (FROM after EXCEPT FROM before)
 UNION
 SELECT cohort, participant_id FROM data_issues SEMI JOIN rewritten USING (participant_id)
-WHERE cohort = $cohort AND source = $source AND reading IS NULL
+WHERE cohort = $cohort AND reading IS NULL
 {%- endif %}

@@ -2,7 +2,6 @@
 
 import re
 
-import numpy as np
 import pandas as pd
 
 from cohortcast.etl.adapter import MappingAdapter
@@ -12,8 +11,10 @@ from cohortcast.schema.catalogue import PARTS, REGIONS, VISIT_FIELDS
 
 _SCREENING = ("sc", "scmri", "v01", "v02", "4_sc")
 _BASELINE = ("bl", "v03", "4_bl", "m0", "m00")
-_UNSCHEDULED = re.compile(r"nv|uns\d*|tau")
+_UNSCHEDULED = re.compile(r"(4_)?(nv|uns\d*|tau)")
 _QUALITY = {"pass": 3, "partial": 2, "hippocampus only": 1, "fail": 0}
+_BASELINE_HAS_IT = "the baseline visit takes the place of the screening"
+_OTHER_RUN = "the visit has a preferred FreeSurfer run"
 _VISIT = ["participant_id", "visit_code"]
 Tables = dict[str, list[Rows]]
 
@@ -22,27 +23,25 @@ class Adni(MappingAdapter):
     def refine(self, tables: Tables, export: Export) -> None:
         everything = [rows for group in tables.values() for rows in group]
         if export.options["site_381"] == "drop":
-            _drop_site_381(everything, export)
+            _drop_site_381(everything)
         coded = [rows for rows in everything if "visit_code" in rows.frame]
-        _align_codes(coded, export)
+        _align_codes(coded)
         for rows in tables["UCBERKELEYFDG"]:
             _divide_fdg(rows)
-        _one_mri_per_visit(tables, export)
+        _one_mri_per_visit(tables)
         for rows in coded:
             _fold_screening(rows)
 
 
-def _drop_site_381(everything: list[Rows], export: Export) -> None:
+def _drop_site_381(everything: list[Rows]) -> None:
     named = [rows.frame for rows in everything if "_ptid" in rows.frame]
     ids = {
         i
         for f in named
         for i in f["participant_id"][f["_ptid"].astype("string").str.fullmatch(r"381_S_10\d{3}", na=False)]
     }
-    if ids:
-        export.notes.append(f"Left out {len(ids):,} participant(s) 381_S_10###, whom ADNI withdrew.")
-        for rows in everything:
-            rows.keep(~rows.frame["participant_id"].isin(ids))
+    for rows in everything if ids else ():
+        rows.keep(~rows.frame["participant_id"].isin(ids), "ADNI withdrew the participants 381_S_10###")
 
 
 def _comparable(code: str) -> str | None:
@@ -54,7 +53,7 @@ def _comparable(code: str) -> str | None:
     return f"m{int(code[1:]):02d}" if re.fullmatch(r"m\d+", code) else None
 
 
-def _align_codes(coded: list[Rows], export: Export) -> None:
+def _align_codes(coded: list[Rows]) -> None:
     """Give every row the code that its visit has in all tables. An unscheduled visit is known by its date."""
     local, known = [], dict[tuple, str]()
     for rows in coded:
@@ -75,10 +74,10 @@ def _align_codes(coded: list[Rows], export: Export) -> None:
         if len(own):
             rows.frame.loc[own.index, "visit_code"] = [known.get(key, ":".join(key[1:])) for key in _phase_keys(own)]
         if (failed := rows.frame["visit_code"] == "f").any():
-            export.notes.append(f"{rows.frame['file'].iloc[0]}: left out {failed.sum():,} failed screening(s).")
-            rows.keep(~failed)
-        rows.frame["_screening"] = rows.frame["visit_code"] == "sc"
-        rows.frame["visit_code"] = rows.frame["visit_code"].mask(rows.frame["_screening"], "bl")
+            rows.keep(~failed, "the screening failed")
+        screening = rows.frame["visit_code"] == "sc"
+        rows.frame["screening"] = screening.astype(object).where(screening, None)
+        rows.frame["visit_code"] = rows.frame["visit_code"].mask(screening, "bl")
 
 
 def _phase_keys(frame: pd.DataFrame) -> list[tuple]:
@@ -90,19 +89,19 @@ def _phase_keys(frame: pd.DataFrame) -> list[tuple]:
 
 def _fold_screening(rows: Rows) -> None:
     """A screening row fills what its table's baseline row lacks, and dates the baseline only as a last resort."""
-    frame, screening = rows.frame, rows.frame["_screening"]
+    frame, screening = rows.frame, rows.frame["screening"].notna()
     if not screening.any():
         return
     baseline = frame[~screening & (frame["visit_code"] == "bl")]
     fields = [name for name in VISIT_FIELDS if name in frame]
     for name in fields:
         superseded = screening & frame["participant_id"].isin(baseline["participant_id"][baseline[name].notna()])
-        frame[name] = frame[name].mask(superseded)
+        rows.blank(name, superseded, _BASELINE_HAS_IT)
     if "visit_date" in frame and (not fields or set(fields) & set(PARTS["clinical"])):
         frame["screening_date"] = frame["visit_date"].where(screening)
         frame["visit_date"] = frame["visit_date"].mask(screening)
     elif fields:
-        rows.keep(~screening | frame[fields].notna().any(axis=1))
+        rows.keep(~screening | frame[fields].notna().any(axis=1), _BASELINE_HAS_IT)
 
 
 def _divide_fdg(rows: Rows) -> None:
@@ -110,12 +109,16 @@ def _divide_fdg(rows: Rows) -> None:
     frame = rows.frame
     scan = [frame[name] for name in (*_VISIT, "visit_date") if name in frame]
     reference = frame["_reference"].groupby(scan, dropna=False).transform("last")
-    rows.issues += [
-        Issue(file, line, "MEAN", str(value), "the scan has no row for the pons and vermis", "no_reference", "blanked")
-        for file, line, value in frame.loc[frame["fdg"].notna() & ~(reference > 0), ["file", "line", "fdg"]].to_numpy()
-    ]
+    lacking = frame.loc[frame["fdg"].notna() & ~(reference > 0), ["file", "line", "fdg", "participant_id"]]
     rows.frame = frame.assign(fdg=frame["fdg"] / reference.where(reference > 0))
-    rows.keep(rows.frame["fdg"].notna())
+    rows.keep(frame["_reference"].isna(), None)
+    rows.keep(~rows.frame.index.isin(lacking.index), None)
+    rows.keep(rows.frame["fdg"].notna(), "it has no value for the meta-region")
+    problem = "the scan has no row for the pons and vermis"
+    rows.issues += [
+        Issue(file, line, "MEAN", str(value), problem, "no_reference", "blanked", None, person)
+        for file, line, value, person in lacking.to_numpy()
+    ]
 
 
 def _version(file: str) -> tuple[float, str | None]:
@@ -133,7 +136,7 @@ def _version(file: str) -> tuple[float, str | None]:
     return 2, None
 
 
-def _one_mri_per_visit(tables: Tables, export: Export) -> None:
+def _one_mri_per_visit(tables: Tables) -> None:
     """Keep one run per visit, so that a region is never divided by the ICV of another run.
 
     A run with regions comes first; then the newest FreeSurfer, the best rating, 1.5 T, and the latest run.
@@ -171,8 +174,7 @@ def _one_mri_per_visit(tables: Tables, export: Export) -> None:
     for at, (name, rows) in enumerate(holders):
         lost = rows.frame.index.isin(losers["row"][losers["table"] == at])
         if name == "UCSFFSX":
-            rows.keep(~lost)
+            rows.keep(~lost, _OTHER_RUN)
         else:
-            rows.frame.loc[lost, [field for field in PARTS["mri"] if field in rows.frame]] = np.nan
-    if len(losers):
-        export.notes.append(f"Left out {len(losers):,} FreeSurfer run(s) of visits that have a preferred one.")
+            for field in (field for field in PARTS["mri"] if field in rows.frame):
+                rows.blank(field, lost, _OTHER_RUN)

@@ -4,12 +4,13 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from cohortcast.errors import UserError
-from cohortcast.etl.adapter import MappingAdapter, Survey
+from cohortcast.etl.adapter import MappingAdapter, Survey, shape_of, unread_columns, used_columns
 from cohortcast.etl.export import Export, File
 from cohortcast.etl.gathered import apply_gathered
 from cohortcast.etl.mapping import Mapping
-from cohortcast.etl.rows import Issue, Rows
+from cohortcast.etl.rows import Issue, Rows, Shape
 from cohortcast.etl.sheets import candidate_headers, read_body, simplify
+from cohortcast.etl.unread import Unread
 
 _SESSIONS = "_sessions.tsv"
 
@@ -20,7 +21,7 @@ class Bids(MappingAdapter):
     def __init__(self, mapping: Mapping) -> None:
         super().__init__(mapping)
         self._people = MappingAdapter(
-            mapping.model_copy(update={"tables": {"participants": mapping.tables["participants"]}})
+            mapping.model_copy(update={"tables": {"participants": mapping.tables["participants"]}, "date_order": None})
         )
 
     def survey(self, export: Export) -> Survey:
@@ -35,39 +36,49 @@ class Bids(MappingAdapter):
         if problem := self.survey(export).problem:
             raise UserError(problem)
         sessions, others = _split(export)
-        export.usual_date_order = export.usual_date_order or self.mapping.date_order
-        cells, places, issues = [], [], []
-        for file in sessions:
+        read = {file.name for file in (*sessions, *others.files)}
+        export.unread += [Unread(f.name, "it is not of the raw data") for f in export.files if f.name not in read]
+        return [*(self._people.read(others) if others.files else []), self._read_sessions(sessions, export)]
+
+    def _read_sessions(self, files: list[File], export: Export) -> Rows:
+        table, shapes = self.mapping.tables["sessions"], list[Shape]()
+        cells, places, issues = list[dict[str, str]](), [], []
+        for file in files:
             header = next((h for h in candidate_headers(file, export.encoding) if h.matches("session_id")), None)
             if header is None:
-                raise UserError(f"{file.name} has no column 'session_id'.")
-            wanted = {p for name in self._wanted for p in header.matches(name)}
-            body, person = (
-                read_body(header, sorted(wanted), export.encoding),
-                PurePosixPath(file.name).name[: -len(_SESSIONS)],
-            )
+                raise UserError(f"{file.name} has no column 'session_id'. Mend it, or pass --ignore with its name.")
+            shapes.append(shape_of("sessions", table, header, export))
+            body = read_body(header, used_columns(table, header, export), export.encoding)
             columns = {simplify(header.names[p]): texts.to_pylist() for p, texts in body.columns.items()}
             issues += [Issue.overlong(file.name, line) for line in body.overlong]
+            person, before = PurePosixPath(file.name).name[: -len(_SESSIONS)], len(cells)
             for at, line in enumerate(body.lines.tolist()):
                 if any((row := {name: texts[at] for name, texts in columns.items()}).values()):
                     cells.append(row | {"participant_id": person})
                     places.append((file.name, line))
+            if len(cells) == before:
+                export.unread.append(Unread(file.name, "it has a header but no rows"))
         if not cells:
-            raise UserError(f"The sessions files in {export.path.name} hold no rows.")
+            raise UserError(f"The sessions files in {export.path.name}, such as {files[0].name}, hold no rows.")
         if any("dx1" in row for row in cells):
             export.notes.append("Clinica's OASIS-3 converter may give a session someone else's scores; prefer oasis3.")
-        rows = apply_gathered(self.mapping.tables["sessions"], cells, places, export)
-        rows.issues += issues
-        return [*(self._people.read(others) if others.files else []), rows]
-
-    @property
-    def _wanted(self) -> set[str]:
-        return set(self.mapping.tables["sessions"].every_column())
+        slashed = (row["participant_id"] for row in cells if "/" in row.get("examination_date", "").replace("n/a", ""))
+        if self.mapping.date_order and all(person.startswith("sub-AIBL") for person in slashed):
+            export.dates.layout = self.mapping.date_order, self.mapping.date_pattern.pattern
+        rows = apply_gathered(self.mapping, "sessions", cells, places, export)
+        rows.issues, rows.shapes = rows.issues + issues, shapes
+        # Thousands of files have the same columns.
+        rows.unread += dict.fromkeys(part._replace(file=f"*{_SESSIONS}") for part in unread_columns(shapes, export))
+        return rows
 
 
 def _split(export: Export) -> tuple[list[File], Export]:
     """The sessions files, and an export of the participants file at the top of the folder."""
-    files = [file for file in export.files if "derivatives/" not in file.name]
+    files = [
+        file
+        for file in export.files
+        if "derivatives/" not in file.name and not export.ignores(file.name, PurePosixPath(file.name).name)
+    ]
     sessions = [file for file in files if file.name.lower().endswith(_SESSIONS)]
     people = sorted(
         (file for file in files if file.name.lower().endswith("participants.tsv")), key=lambda f: f.name.count("/")

@@ -11,8 +11,9 @@ from cohortcast.etl.adapter import MappingAdapter, Survey
 from cohortcast.etl.export import TABLES, Export, File
 from cohortcast.etl.gathered import apply_gathered
 from cohortcast.etl.mapping import Mapping
-from cohortcast.etl.rows import Issue, Rows
+from cohortcast.etl.rows import Issue, Rows, has_any
 from cohortcast.etl.sheets import Header, candidate_headers, read_body, simplify
+from cohortcast.etl.unread import NO_RULE, Unread
 from cohortcast.schema.catalogue import REGIONS, TIMES
 
 _STATS = ("aseg.stats", "lh.aparc.stats", "rh.aparc.stats")
@@ -37,6 +38,8 @@ class _Cell:
 
 # Each scan's cells by simplified label.
 Scans = dict[str, dict[str, _Cell]]
+# A file of volumes: which stats file it is or stands for, and its header if it is a table.
+Output = tuple[str, File, Header | None]
 
 
 class FreeSurfer(MappingAdapter):
@@ -45,41 +48,60 @@ class FreeSurfer(MappingAdapter):
 
     def __init__(self, mapping: Mapping) -> None:
         super().__init__(mapping)
-        self._list = MappingAdapter(mapping.model_copy(update={"tables": {"scans": mapping.tables["scans"]}}))
+        self._list = MappingAdapter(
+            mapping.model_copy(update={"tables": {"scans": mapping.tables["scans"]}, "advice": _NO_LIST})
+        )
 
     def survey(self, export: Export) -> Survey:
-        survey, (outputs, refused, others) = Survey(), _sort_files(export)
+        return self._survey(export, *_sort_files(export))
+
+    def _survey(self, export: Export, outputs: list[Output], other_measures: list[str], others: Export) -> Survey:
+        survey, listed = Survey(unused=other_measures), self._list.survey(others)
         for kind, file, _ in outputs:
             survey.found.setdefault(kind, []).append(file.name)
         survey.missing = {kind: _ADDS[kind.split(".")[-2]] for kind in _STATS if kind not in survey.found}
-        listed = self._list.survey(others)
-        survey.unused = refused
-        if refused and not any("aparc" in kind for kind in survey.found):
+        if other_measures and not outputs:
             survey.problem = (
-                f"{some(refused)}: not volumes of the aparc atlas. Write them again with "
+                f"{some(other_measures)}: not volumes of the aparc atlas. Write them again with "
                 "aparcstats2table --parc aparc --meas volume, or asegstats2table --meas volume."
             )
         elif not outputs:
-            survey.problem = f"{export.path.name} holds no aseg.stats, aparc.stats or stats2table file."
+            held = some([*(part.file for part in export.unread), *(file.name for file in export.files)])
+            survey.problem = (
+                f"{export.path.name} holds no aseg.stats, aparc.stats or stats2table file. It has: {held or 'nothing'}."
+                " Another program's volumes can be read with a mapping file."
+            )
         elif listed.problem:
-            survey.problem = listed.problem if listed.found else _NO_LIST
+            survey.problem = listed.problem if others.files else _NO_LIST
         return replace(survey, found=survey.found | listed.found if outputs else {})
 
     def read(self, export: Export) -> list[Rows]:
-        survey, (outputs, _, others) = self.survey(export), _sort_files(export)
-        if survey.problem:
-            raise UserError(survey.problem)
+        outputs, other_measures, others = _sort_files(export)
+        if problem := self._survey(export, outputs, other_measures, others).problem:
+            raise UserError(problem)
+        export.unread += [Unread(name, "it holds no volumes of aseg or the aparc atlas") for name in other_measures]
+        wanted = {
+            simplify(name) for names in self.mapping.tables["volumes"].every_column() for name in names.split("|")
+        }
         scans: Scans = {}
         seen: dict[tuple[str, str], str] = {}
         for kind, file, header in outputs:
-            for scan, cells in (_read_table(header, export) if header else _read_stats(file, kind)).items():
+            read = _read_table(header, export) if header else _read_stats(file, kind)
+            unused = dict.fromkeys(label for cells in read.values() for label in cells if label not in wanted)
+            export.unread += [Unread(file.name if header else f"*/{kind}", NO_RULE, None, label) for label in unused]
+            for scan, cells in read.items():
                 if (first := seen.setdefault((scan, kind), file.name)) != file.name:
                     raise UserError(f"Both {first} and {file.name} describe the scan '{scan}'. Keep one of them.")
                 # Newer aparc tables repeat aseg's global measures, which aseg keeps.
                 scans[scan] = cells | scans.get(scan, {}) if "aparc" in kind else scans.get(scan, {}) | cells
-        others.files = [file for file in others.files if file.name in survey.found["scans"]]
         (listed,) = self._list.read(others)
-        export.usual_date_order = others.usual_date_order
+        if len(untimed := listed.frame[~has_any(listed.frame, TIMES)]) == len(listed.frame):
+            raise UserError(f"{listed.shapes[0].header.name} gives no scan a date, month, days or age. Fill them in.")
+        listed.issues += [
+            Issue(file, line, "visit_date", None, "the scan has no date, month or age", "no_time", "dropped", None, who)
+            for file, line, who in untimed[["file", "line", "participant_id"]].to_numpy()
+        ]
+        listed.frame = listed.frame.drop(untimed.index)
         return self._join(listed, scans, export)
 
     def _join(self, listed: Rows, scans: Scans, export: Export) -> list[Rows]:
@@ -90,20 +112,31 @@ class FreeSurfer(MappingAdapter):
         found = owners["_scan"].isin(list(scans))
         if not found.any():
             raise UserError(
-                f"No scan in {some(set(frame['file']))} is among FreeSurfer's, which are named {some(scans)}."
+                f"No scan in {some(set(frame['file']))} is among FreeSurfer's, which are named {some(scans)}. "
+                "List each scan by that whole name, also where it is of the longitudinal stream."
             )
-        issues = listed.issues + [
-            Issue(file, line, "scan", scan, "there is no FreeSurfer output for it", "unmatched_scan", "dropped")
-            for file, line, scan in owners.loc[~found, ["file", "line", "_scan"]].to_numpy()
+        people = dict(zip(frame["line"], frame["participant_id"], strict=True))
+        issues = [
+            issue._replace(participant_id=people.get(issue.line, issue.participant_id)) for issue in listed.issues
         ]
+        issues += [
+            Issue(
+                file, line, "scan", scan, "there is no FreeSurfer output for it", "unmatched_scan", "dropped", None, who
+            )
+            for file, line, scan, who in owners.loc[~found, ["file", "line", "_scan", "participant_id"]].to_numpy()
+        ]
+        unnamed = frame.loc[frame["_scan"].isna(), ["file", "line"]].to_numpy()
+        export.unread += [Unread(file, "it names no scan", line) for file, line in unnamed]
         owners = owners[found].reset_index(drop=True)
-        if unlisted := sorted(set(scans) - set(owners["_scan"])):
-            export.notes.append(f"{len(unlisted):,} scan(s) are not in the list, so not read: {some(unlisted)}.")
+        for cells in (scans[scan] for scan in sorted(set(scans) - set(owners["_scan"]))):
+            first = next(iter(cells.values()))
+            export.unread.append(Unread(first.file, "the scan is not in the list", first.line))
         chosen, table = [scans[scan] for scan in owners["_scan"]], self.mapping.tables["volumes"]
         texts = [{label: cell.text for label, cell in cells.items()} | {"participant_id": "x"} for cells in chosen]
-        volumes = apply_gathered(
-            table, texts, [(c.file, c.line) for c in (next(iter(s.values())) for s in chosen)], export
-        )
+        starts = [(cell.file, cell.line) for cell in (next(iter(cells.values())) for cells in chosen)]
+        volumes = apply_gathered(self.mapping, "volumes", texts, starts, export)
+        whose = dict(zip(starts, owners["participant_id"], strict=True))
+        issues += [issue._replace(participant_id=whose[issue.file, issue.line]) for issue in volumes.issues]
         who = owners[[name for name in ("participant_id", *TIMES) if name in owners]]
         records = []
         # A record per measure, so that each value leads to the line of its first part.
@@ -117,20 +150,26 @@ class FreeSurfer(MappingAdapter):
             records.append(pd.concat([who, places, values], axis=1).dropna(subset=name))
         if not records:
             raise UserError(f"{export.path.name} holds none of the labels that make up the stored volumes.")
-        return [Rows(pd.concat(records, ignore_index=True), issues + volumes.issues)]
+        frame = pd.concat(records, ignore_index=True)
+        return [Rows(frame, issues, table="volumes", unread=listed.unread, notes=listed.notes)]
 
 
-def _sort_files(export: Export) -> tuple[list[tuple[str, File, Header | None]], list[str], Export]:
+def _sort_files(export: Export) -> tuple[list[Output], list[str], Export]:
     """FreeSurfer's volume files with their kinds, its files of other measures, and all else."""
-    outputs: list[tuple[str, File, Header | None]] = []
+    outputs: list[Output] = []
     refused, others = [], []
     for file in export.files:
-        if (name := PurePosixPath(file.name).name.lower()) in _STATS:
+        if export.ignores(file.name, PurePosixPath(file.name).name):
+            others.append(file)
+        elif (name := PurePosixPath(file.name).name.lower()) in _STATS:
             outputs.append((name, file, None))
-        elif not name.endswith(".stats"):
+        elif name.endswith(".stats"):
+            refused.append(file.name)
+        else:
             firsts = ((simplify(h.names[0]), h) for h in candidate_headers(file, export.encoding) if len(h.names) > 1)
             first, header = next((f for f in firsts if re.match(r"measure_|[lr]h_aparc_", f[0])), ("", None))
-            if first in _TABLE_KINDS:
+            # A table of wmparc has the same first header as one of aseg.
+            if header and first in _TABLE_KINDS and not header.matches("wm_lh_*|wm_rh_*"):
                 outputs.append((_TABLE_KINDS[first], file, header))
             elif first:
                 refused.append(file.name)
@@ -174,6 +213,8 @@ def _read_stats(file: File, kind: str) -> Scans:
             # Before version 7 this line gives only the revision of the program that wrote the file.
             version = " ".join(words[3:5]) if words[2] == "$Id:" else words[2]
             cells["version"] = _Cell(f"FreeSurfer {version}", file.name, number)
+        elif words[:2] == ["#", "FastSurfer_version"] and "aseg" in kind:
+            cells["version"] = _Cell(" ".join(["FastSurfer", *words[2:3]]), file.name, number)
         elif len(words) == len(columns) > 0 and not line.startswith("#"):
             row, rows = dict(zip(columns, words, strict=True)), rows + 1
             label = row.get("StructName", "") if "aseg" in kind else f"{kind[:2]}_{row.get('StructName')}_volume"

@@ -1,5 +1,6 @@
 {% from 'macros.sql' import ranked_records %}
 {% set records = 'records' %}
+{% macro cell(field) %}'cell': nullif(regexp_extract(cells, '(?m)^{{ field }}=(.*)$', 1), ''){% endmacro %}
 WITH placed AS (
     {% include 'placed.sql' %}
 )
@@ -9,10 +10,10 @@ WITH placed AS (
         cohort, placed.participant_id, source, reading, file, line, priority
         , round(day - min(day) OVER (PARTITION BY cohort, placed.participant_id), 6) / {{ DAYS_PER_MONTH }} AS month
         , unnest([
-            {'column_name': 'age', 'value': CASE WHEN own_day = day THEN age::VARCHAR END}
-            , {'column_name': 'visit_date', 'value': CASE WHEN stated_day = day THEN coalesce(visit_date, screening_date)::VARCHAR END}
+            {'column_name': 'age', 'value': CASE WHEN own_day = day THEN age::VARCHAR END, {{ cell('age') }}}
+            , {'column_name': 'visit_date', 'value': CASE WHEN stated_day = day THEN coalesce(visit_date, screening_date)::VARCHAR END, {{ cell('visit_date') }}}
             {%- for field in VISIT_FIELDS %}
-            , {'column_name': '{{ field }}', 'value': CASE WHEN part = '{{ CATALOGUE[field].part }}' THEN {{ field }}::VARCHAR END}
+            , {'column_name': '{{ field }}', 'value': CASE WHEN part = '{{ CATALOGUE[field].part }}' THEN {{ field }}::VARCHAR END, {{ cell(field) }}}
             {%- endfor %}
         ], recursive := true)
     FROM placed JOIN records USING (cohort, source, position)
@@ -22,7 +23,7 @@ WITH placed AS (
 , covariates AS (
     SELECT cohort, participant_id, source, reading, file, line, precedence, unnest([
         {%- for field in COVARIATES %}
-        {{ ', ' if not loop.first }}{'column_name': '{{ field }}', 'value': {{ field }}::VARCHAR}
+        {{ ', ' if not loop.first }}{'column_name': '{{ field }}', 'value': {{ field }}::VARCHAR, {{ cell(field) }}}
         {%- endfor %}
     ], recursive := true)
     FROM ({{ ranked_records('records', 'placed') }}) AS ranked
@@ -30,20 +31,23 @@ WITH placed AS (
 )
 
 , winners AS (
-    SELECT cohort, participant_id, month, column_name, value, source, reading, file, line
+    SELECT cohort, participant_id, month, column_name, value, cell, source, reading, file, line
     FROM offered JOIN timepoints USING (cohort, participant_id, month)
     -- A value that the checks across rows blanked is not a stored value.
     WHERE value IS NOT NULL AND (column_name <> 'aetiology' OR aetiology IS NOT NULL)
+        AND (column_name <> 'diagnosis' OR diagnosis IS NOT NULL)
         AND CASE column_name {%- for region in REGIONS %} WHEN '{{ region }}' THEN {{ region }}{% endfor %} ELSE 0 END IS NOT NULL
     QUALIFY row_number() OVER (PARTITION BY cohort, participant_id, month, column_name ORDER BY priority DESC) = 1
     UNION ALL
-    SELECT cohort, participant_id, NULL, column_name, value, source, reading, file, line
+    SELECT cohort, participant_id, NULL, column_name, value, cell, source, reading, file, line
     FROM covariates
     WHERE value IS NOT NULL
     QUALIFY row_number() OVER (PARTITION BY cohort, participant_id, column_name ORDER BY precedence) = 1
 )
 
-SELECT cohort, participant_id, month, column_name, value, path, file, line, sha256, source_files.read_at
+SELECT
+    cohort, participant_id, month, column_name, coalesce(cell, value) AS value
+    , path, file, line, sha256, source_files.read_at, value AS stored
 FROM winners
 LEFT JOIN source_files USING (cohort, source, reading, file)
 JOIN sources USING (cohort, source)

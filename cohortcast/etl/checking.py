@@ -1,0 +1,147 @@
+"""The checks that every adapter's rows pass."""
+
+from collections import Counter
+from datetime import date, timedelta
+
+import numpy as np
+import pandas as pd
+
+from cohortcast.errors import UserError, require_known
+from cohortcast.etl.rows import CELL, Issue, Rows, has_any
+from cohortcast.etl.unread import Unread
+from cohortcast.schema.catalogue import CATALOGUE, MARKER, MARKER_NAME, PERSON_FIELDS, REGIONS, TIMES, VISIT_FIELDS
+from cohortcast.schema.checks import invalid_cells
+
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
+_DATES = [name for name, measure in CATALOGUE.items() if measure.kind == "date"]
+# Nobody has a whole table of people who all score 0 or 1 on these, or are that young.
+_NEVER_ALL_LOW = ("mmse", "moca", "age")
+
+
+def checked(rows: Rows) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows to store, with bad cells blanked, and their issues. A mostly bad table is refused."""
+    frame = rows.frame[[name for name in rows.frame if not name.startswith("_")]]
+    _require_fields(frame)
+    frame, invalid = invalid_cells(frame if frame.index.is_unique else frame.reset_index(drop=True))
+    issues = list(rows.issues)
+
+    def report(name: str, values: pd.Series, problem: str, kind: str) -> None:
+        for (row, value), (file, line) in zip(
+            values.items(), frame.loc[values.index, ["file", "line"]].to_numpy(), strict=True
+        ):
+            header, text = rows.cell(name, row) or (name, _as_text(value))
+            issues.append(Issue(file, line, header, text, problem, kind, "blanked", name))
+
+    for name, values in invalid.items():
+        report(name, values, f"not a valid {name}: {CATALOGUE[name].comment}", "out_of_range")
+    for name in (name for name in _DATES if name in frame):
+        # A day's grace, for a visit in a time zone that is ahead of this one.
+        if (future := pd.to_datetime(frame[name]) > pd.Timestamp(date.today() + timedelta(1))).any():
+            report(name, frame[name][future], "a date in the future", "bad_cell")
+            frame[name] = frame[name].mask(future)
+    if "age_is_bound" in frame and (unplaced := _only_bounds(frame)).any():
+        report("age", frame["age"][unplaced], "only a bound, which cannot tell this person's visits apart", "bad_cell")
+        frame["age"] = frame["age"].mask(unplaced)
+    _refuse_bad_columns(frame, issues)
+    _refuse_other_scales(frame)
+    if "mri_software" in frame:
+        frame["mri_software"] = frame["mri_software"].where(has_any(frame, ["icv", *REGIONS]), None)
+    kept, issues = _drop_unplaceable(frame, issues)
+    found = pd.DataFrame(issues, columns=Issue._fields).drop(columns="field")
+    if issues:
+        owners = frame[["file", "line", "participant_id"]].drop_duplicates(["file", "line"])
+        own = found[["file", "line"]].merge(owners, how="left")["participant_id"].astype(object)
+        found["participant_id"] = own.where(own.notna(), found["participant_id"])
+    if (bare := ~has_any(kept, [*TIMES, "visit_code", *PERSON_FIELDS])).any():
+        places = zip(kept["file"][bare], kept["line"][bare].tolist(), strict=True)
+        rows.unread += [Unread(file, f"the table '{rows.table}' finds only an id there", line) for file, line in places]
+    return _markers_apart(kept[~bare]), found
+
+
+def _require_fields(frame: pd.DataFrame) -> None:
+    for name in frame:
+        if not (name.startswith(MARKER) and MARKER_NAME.fullmatch(name.removeprefix(MARKER))):
+            require_known("column from the adapter", name.removeprefix(CELL), [*CATALOGUE, "file", "line"])
+    if lacking := {"file", "line", "participant_id"} - set(frame):
+        raise UserError(f"The adapter's rows need the columns {', '.join(sorted(lacking))}.")
+
+
+def _as_text(value: object) -> str:
+    return f"{value:.12g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
+
+
+def _only_bounds(frame: pd.DataFrame) -> pd.Series:
+    """The rows whose only time is an age such as 89+, where their person has several."""
+    bounded = frame["age_is_bound"].notna() & ~has_any(frame, ["visit_date", "month"])
+    return bounded & (bounded.groupby(frame["participant_id"]).transform("sum") > 1)
+
+
+def _markers_apart(frame: pd.DataFrame) -> pd.DataFrame:
+    """Give each value of a user's own measures a record of its own."""
+    own = [name for name in frame if name.startswith(MARKER)]
+    if not own:
+        return frame
+    place = ["file", "line", "participant_id", "visit_code", *TIMES, "joins_visit", "age_is_bound"]
+    values = frame.melt([name for name in place if name in frame], own, "marker", "marker_value")
+    values = values.dropna(subset="marker_value").assign(marker=lambda rows: rows["marker"].str.removeprefix(MARKER))
+    return pd.concat([frame.drop(columns=own), values]).sort_values("line", kind="stable")
+
+
+def _mostly(bad: int, good: int) -> bool:
+    # One bad cell is a slip, even in a file of one row.
+    return bad > max(good, 1)
+
+
+def _refuse_bad_columns(frame: pd.DataFrame, issues: list[Issue]) -> None:
+    blanked = {(issue.field, issue.file, issue.line): issue for issue in issues if issue.action == "blanked"}
+    for name, bad in Counter(name for name, _, _ in blanked).items():
+        if name in frame and _mostly(bad, good := frame[name].count()):
+            first = next(issue for issue in blanked.values() if issue.field == name)
+            raise UserError(
+                f"{first.file}: {bad:,} of {bad + good:,} values in the column '{first.column_name}' are out of "
+                f"range or unreadable. On line {first.line}, '{first.value}' is {first.problem}. Is it the right "
+                "column, in the right unit? A mapping file can declare units, codes and missing codes."
+            )
+
+
+def _refuse_other_scales(frame: pd.DataFrame) -> None:
+    """Scores that were scaled to 0-1, or standardised, can lie within the range and still not be points."""
+    for name in (name for name in frame if name in CATALOGUE):
+        if CATALOGUE[name].unit != "points" and name not in _NEVER_ALL_LOW:
+            continue
+        values = frame[name].dropna().to_numpy(float)
+        if len(values) < 2 or values.max() > 4:
+            continue
+        # Scores go in halves and thirds at the finest.
+        fractions = np.abs(values * 6 - (values * 6).round()) > 0.05
+        all_low = name in _NEVER_ALL_LOW and values.max() <= 1 and (len(values) > 2 or (values % 1).any())
+        if all_low or _mostly(fractions.sum(), (~fractions).sum()):
+            raise UserError(
+                f"{frame['file'].iloc[0]}: {name} never passes {values.max():g}, so it is on another scale than "
+                f"{CATALOGUE[name].comment}. Give the raw values, or map the column as a marker of your own."
+            )
+
+
+def _drop_unplaceable(frame: pd.DataFrame, issues: list[Issue]) -> tuple[pd.DataFrame, list[Issue]]:
+    """Drop the rows with no id, and those with measurements but no time."""
+    ids = frame["participant_id"]
+    # A spreadsheet's row of totals is nobody.
+    nameless = ids.isna() | ids.isin([spelt for word in _TOTALS for spelt in (word, word.title(), word.upper())])
+    timeless = ~has_any(frame, [*TIMES, "visit_code"]) & ~nameless
+    if timeless.any():
+        timeless &= has_any(frame, [*VISIT_FIELDS, *(name for name in frame if name.startswith(MARKER))])
+    for kind, lost, fields in [("no_id", nameless, ["participant_id"]), ("no_time", timeless, TIMES)]:
+        places = set(zip(frame["file"][lost], frame["line"][lost], strict=True))
+        causes = {at for at, i in enumerate(issues) if i.field in fields and (i.file, i.line) in places}
+        issues = [i._replace(action="dropped") if at in causes else i for at, i in enumerate(issues)]
+        unexplained = sorted(places - {(issues[at].file, issues[at].line) for at in causes})
+        problem = "the row has no participant id" if kind == "no_id" else "the row has no date, month or age"
+        issues += [Issue(file, line, fields[0], None, problem, kind, "dropped") for file, line in unexplained]
+    kept = frame[~(nameless | timeless)]
+    dropped = [issue for issue in issues if issue.action == "dropped" and issue.kind != "unmatched_scan"]
+    if _mostly(len(dropped), len(kept)) or (dropped and kept.empty):
+        raise UserError(
+            f"{dropped[0].file}: {len(dropped):,} of {len(dropped) + len(kept):,} rows cannot be used. "
+            f"On line {dropped[0].line}: {dropped[0].problem}. Mend the file and ingest it again."
+        )
+    return kept, issues

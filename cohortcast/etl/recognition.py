@@ -1,0 +1,166 @@
+"""Which of an export's files and sheets is which of a mapping's tables, judging by their headers."""
+
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from itertools import groupby
+from pathlib import PurePosixPath
+
+from cohortcast.errors import nearest, some
+from cohortcast.etl.draft import fields_in
+from cohortcast.etl.export import Export, File
+from cohortcast.etl.mapping import Mapping, Table
+from cohortcast.etl.sheets import Header, candidate_headers
+from cohortcast.etl.unread import Unread
+from cohortcast.schema.catalogue import PERSON_FIELDS, VISIT_FIELDS
+
+_ADVICE = "'cohortcast inspect' says which adapter fits, or drafts a mapping."
+IGNORED = "--ignore says so"
+
+
+@dataclass
+class Survey:
+    """What an adapter finds in an export, judging by headers alone."""
+
+    found: dict[str, list[str]] = field(default_factory=dict)
+    # Each absent table, with the fields that it would add.
+    missing: dict[str, list[str]] = field(default_factory=dict)
+    unused: list[str] = field(default_factory=list)
+    # Why the export cannot be read as it is.
+    problem: str | None = None
+
+
+class Recognition:
+    """Each table's `headers`, what stays `unread`, and the `survey`. A file may serve several tables."""
+
+    def __init__(self, mapping: Mapping, export: Export) -> None:
+        self._mapping, self._export = mapping, export
+        self.headers: dict[str, list[Header]] = {name: [] for name in mapping.tables}
+        self.unread: list[Unread] = []
+        # The files and sheets that fit no table, each with its rows that could be a header.
+        self._misfits: list[tuple[File, list[Header]]] = []
+        for file in export.files:
+            self._sort(file)
+        self.survey = self._survey()
+
+    def _sort(self, file: File) -> None:
+        if self._export.ignores(file.name, PurePosixPath(file.name).name):
+            self.unread.append(Unread(file.name, IGNORED))
+            return
+        headers = list(candidate_headers(file, self._export.encoding))
+        if not any(name.strip() for header in headers for name in header.names):
+            self.unread.append(Unread(file.name, "it is empty"))
+            self._misfits.append((file, []))
+            return
+        for name, group in groupby(headers, lambda header: header.name):
+            rows = list(group)
+            if rows[0].hidden or (rows[0].worksheet and self._export.ignores(name, rows[0].worksheet)):
+                self.unread.append(Unread(name, "the sheet is hidden" if rows[0].hidden else IGNORED))
+            elif not self._place(rows):
+                self.unread.append(Unread(name, "it is none of the adapter's tables"))
+                self._misfits.append((file, rows))
+
+    def _place(self, rows: list[Header]) -> bool:
+        """The first row that fits a table is the header."""
+        allowed = {name: table for name, table in self._mapping.tables.items() if self._allows(table, rows[0])}
+        for at, header in enumerate(rows):
+            if fitting := [name for name, table in allowed.items() if not _lacks(table, header)]:
+                for name in fitting:
+                    self.headers[name].append(header)
+                titles = (row for row in rows[:at] if any(map(str.strip, row.names)))
+                self.unread += [Unread(header.name, "it is above the header", row.line) for row in titles]
+                return True
+        return False
+
+    def _allows(self, table: Table, header: Header) -> bool:
+        def named(patterns: list[str]) -> bool:
+            names = (PurePosixPath(header.file.name).name, header.worksheet)
+            return any(fnmatchcase(name.lower(), pattern.lower()) for name in names if name for pattern in patterns)
+
+        outright = header.file.path == self._export.path and not header.file.member
+        return (outright or not table.files or named(table.files)) and not named(table.not_files)
+
+    def _survey(self) -> Survey:
+        survey = Survey(unused=[part.file for part in self.unread if part.line is None])
+        for name, table in self._mapping.tables.items():
+            if not (found := self._without_copies(name)):
+                survey.missing[name] = [c for c in table.columns if c in (*PERSON_FIELDS, *VISIT_FIELDS)]
+                continue
+            survey.found[name] = [header.name for header in found]
+            if len(found) > 1 and not table.many and not survey.problem:
+                survey.problem = (
+                    f"There are several candidates for the table '{name}': {some(survey.found[name])}. Keep one of "
+                    "them, or pass --ignore with the others' names (or, in your own mapping, set many = true)."
+                )
+        survey.problem = survey.problem or self._shortfall(survey)
+        return survey
+
+    def _without_copies(self, table: str) -> list[Header]:
+        """Leave out byte-for-byte copies, such as a zip beside its unpacked files."""
+        first: dict[tuple[str, str], Header] = {}
+        if len(self.headers[table]) > 1:
+            for header in self.headers[table]:
+                if first.setdefault((header.file.sha256, header.worksheet), header) is not header:
+                    self.unread.append(Unread(header.name, "it is a copy of another file"))
+            self.headers[table] = list(first.values())
+        return self.headers[table]
+
+    def _shortfall(self, survey: Survey) -> str | None:
+        tables, export = self._mapping.tables, self._export
+        advice = self._mapping.advice or _ADVICE
+        absent = {name: tables[name] for name in survey.missing if tables[name].required}
+        if not export.files:
+            others = "".join(f" {part.file} was not read, as {part.reason}." for part in export.unread[:3])
+            return f"{export.path} holds no table that this adapter reads.{others or ' Check the path.'}"
+        if absent or not survey.found:
+            return f"{self._explain(absent or tables, self._misfits)} {advice}"
+        if all(table.many for table in tables.values()) and (faults := list(filter(self._is_fault, self._misfits))):
+            name = faults[0][1][0].name if faults[0][1] else faults[0][0].name
+            return f"{self._explain(tables, faults[:1])} Mend it, or pass --ignore '{name}' to leave it unread."
+        return None
+
+    def _is_fault(self, misfit: tuple[File, list[Header]]) -> bool:
+        """Where files of one kind collect, one that does not fit is a fault. Notes and cover sheets are not."""
+        file, rows = misfit
+        if rows and not any(self._allows(table, rows[0]) for table in self._mapping.tables.values()):
+            return False
+        may_be_prose = file.suffix == ".txt" or any(row.worksheet for row in rows)
+        return not may_be_prose or any(len(fields_in(row)) > 1 and row.delimiter != " " for row in rows)
+
+    def _explain(self, absent: dict[str, Table], misfits: list[tuple[File, list[Header]]]) -> str:
+        """Name what is missing, and how the nearest file falls short of it."""
+        export = self._export
+        attempts = [
+            (name, header, _lacks(table, header))
+            for _, rows in misfits[:50]
+            for header in rows
+            for name, table in absent.items()
+            if self._allows(table, header)
+        ]
+        empty = "".join(f"{file.name} is empty. " for file, rows in misfits[:3] if not rows)
+        if not attempts:
+            return empty.strip() or f"{export.path.name} lacks the table {some(absent, 3)}."
+        name, header, lacking = min(attempts, key=lambda a: (len(a[2]), -sum(map(bool, a[1].names))))
+        if any("\0" in text for text in header.names):
+            return f"{header.name} is not {export.encoding} text. Save it as CSV UTF-8, or pass --encoding utf-16."
+        if len(absent) > 3:
+            return f"{empty}{export.path.name} holds none of this adapter's tables, such as {some(absent, 6)}."
+        columns = some((" or ".join(f"'{n}'" for n in gap.split("|")) for gap in lacking), 6)
+        hint = nearest(lacking[0].split("|")[0], header.names)
+        return f"{empty}{header.name} has no column {columns}, so it is not the table '{name}'.{hint}"
+
+
+def _lacks(table: Table, header: Header) -> list[str]:
+    """The columns that keep a header from being this table's."""
+
+    def absent(field: str) -> list[str]:
+        gaps = [[name for name in rule.needs if not header.matches(name)] for rule in table.columns.get(field, [])]
+        return ["|".join(gap[0] for gap in gaps)] if gaps and all(gaps) else []
+
+    lacking = absent("participant_id")
+    unmet = [name for name in table.needs if not header.matches(name)]
+    if unmet and table.or_people and not lacking:
+        given = set(table.usable_rules(header.matches))
+        unmet = [] if given & set(PERSON_FIELDS) and not given & set(VISIT_FIELDS) else unmet
+    if not table.lenient:
+        unmet += [gap for name in table.columns if name != "participant_id" for gap in absent(name)]
+    return lacking + unmet + [f"no {name}" for name in table.lacks if header.matches(name)]

@@ -1,0 +1,48 @@
+"""Putting a source's rows in temporary tables, in the order in which they overrule each other."""
+
+import numpy as np
+import pandas as pd
+
+from cohortcast.etl.arrivals import Arrival
+from cohortcast.etl.rows import CELL
+from cohortcast.etl.source import Checked
+from cohortcast.schema import store
+from cohortcast.schema.store import Connection
+
+
+def stage(con: Connection, tables: list[Checked], arrivals: dict[str, Arrival], labels: dict, start: int) -> None:
+    """Fill `incoming` and `incoming_issues`. `labels` has the cohort, source and reading."""
+    con.execute("CREATE OR REPLACE TEMP TABLE incoming AS FROM records LIMIT 0")
+    con.execute("CREATE OR REPLACE TEMP TABLE incoming_issues AS FROM data_issues LIMIT 0")
+    for table, positions in zip(tables, _positions(tables, arrivals), strict=True):
+        if len(table.records):
+            _insert_records(con, table.records.assign(position=start + positions), labels | {"table": table.table})
+    if issues := [table.issues.astype(object) for table in tables if len(table.issues)]:
+        store.insert(con, "incoming_issues", pd.concat(issues).assign(**labels))
+
+
+def _positions(tables: list[Checked], arrivals: dict[str, Arrival]) -> list[np.ndarray]:
+    """By the adapter's order of tables, then by each file's arrival, then as read."""
+    ranks = {name: rank for rank, name in enumerate(dict.fromkeys(table.table for table in tables))}
+    keys = []
+    for table in tables:
+        codes, names = pd.factorize(table.records["file"])
+        places = np.array([arrivals[name].place if name in arrivals else 0 for name in names], np.int64)
+        keys.append((ranks[table.table] << 32) + places[codes])
+    order = np.argsort(np.concatenate([np.arange(0), *keys]), kind="stable")
+    return np.split(np.argsort(order), np.cumsum([len(own) for own in keys], dtype=int))[: len(tables)]
+
+
+def _insert_records(con: Connection, records: pd.DataFrame, labels: dict) -> None:
+    originals = [name for name in records if name.startswith(CELL)]
+    lines = [f"'{name.removeprefix(CELL)}=' || replace({name}::VARCHAR, chr(10), ' ')" for name in originals]
+    con.register("_records", records)
+    con.execute(
+        f"""INSERT INTO incoming BY NAME
+        SELECT {", ".join(name for name in records if name not in originals)}
+            , $cohort AS cohort, $source AS source, $reading AS reading, $table AS source_table
+            , nullif(concat_ws(chr(10), {", ".join(lines) or "NULL"}), '') AS cells
+        FROM _records""",
+        labels,
+    )
+    con.unregister("_records")

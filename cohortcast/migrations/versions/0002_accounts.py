@@ -1,0 +1,94 @@
+"""Accounting for what is read: arrivals, unread parts, overruled and deleted values, and sources that move."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+_COHORT = "The cohort's name"
+_SOURCE = "The source's number in its cohort; a higher one wins"
+_LINE = "The row's number in the file, as a spreadsheet shows it"
+_FILE = "The file's name within its source"
+# fmt: off
+_COLUMNS = [
+    ("cohorts", "ids", sa.String, "Whether ids that differ only in spelling are the same person; NULL until the user says"),
+    ("cohorts", "rules", sa.Integer, "The version of the rules by which its timepoints were derived"),
+    ("sources", "home", sa.String, "The database's folder when the paths were stored; what lies under it moves with it"),
+    ("sources", "own_date_order", sa.String, "The order of dates that it proved, or that the user gave"),
+    ("sources", "from_simulator", sa.Boolean, "True if the data came from the simulator"),
+    ("sources", "rules", sa.Integer, "The version of the rules by which it was read"),
+    ("source_files", "arrival", sa.Integer, "The file's place in the order in which its source's files arrived"),
+    ("source_files", "size", sa.Double, "The file's size in bytes"),
+    ("source_files", "fields", sa.String, "The fields that it has columns for, separated by spaces"),
+    ("records", "screening", sa.Boolean, "True at a screening; someone who was only screened is not a participant"),
+    ("records", "joins_visit", sa.Boolean, "True for a form that joins the nearest visit, as a scan does"),
+    ("records", "unstaged", sa.Boolean, "True if the person fits no stage, which overrules an earlier record's diagnosis"),
+    ("records", "age_is_bound", sa.Boolean, "True if the person is at least the stated age, as in 89+"),
+    ("records", "source_table", sa.String, "The adapter's table that the row belongs to"),
+    ("records", "cells", sa.String, "The cells that were decoded or converted, as they were: a line of field=text for each"),
+    ("withdrawals", "key_sha256", sa.String, "The hash of what all spellings of the id share; NULL if it is not known"),
+]
+
+
+def upgrade() -> None:
+    for table, name, kind, comment in _COLUMNS:
+        op.add_column(table, sa.Column(name, kind, comment=comment))
+    _add_tables()
+    _widen_actions()
+    op.execute("UPDATE cohorts SET rules = 1")
+    op.execute("UPDATE records SET source_table = file")
+    # A --replace was remembered unasked. So was the date order of three adapters, whether or not a date proved it.
+    op.execute(
+        """UPDATE sources SET
+            rules = 1, from_simulator = simulated, on_vanish = replace(on_vanish, 'replace', 'refuse')
+            , own_date_order = CASE
+                WHEN cohorts.cohort NOT IN (SELECT cohort FROM sources WHERE adapter IN ('adni', 'aibl', 'bids'))
+                THEN cohorts.date_order
+            END
+        FROM cohorts WHERE cohorts.cohort = sources.cohort"""
+    )
+
+
+def _add_tables() -> None:
+    op.create_table(
+        "unread",
+        sa.Column("cohort", sa.String, nullable=False, comment=_COHORT),
+        sa.Column("source", sa.Integer, nullable=False, comment=_SOURCE),
+        sa.Column("file", sa.String, nullable=False, comment=f"{_FILE}, or a pattern that stands for many"),
+        sa.Column("line", sa.Integer, comment=f"{_LINE}; NULL for a whole file or column"),
+        sa.Column("column_name", sa.String, comment="The column; NULL for a whole file or row"),
+        sa.Column("reason", sa.String, nullable=False, comment="Why it was left out"),
+        comment="One row per file, sheet, column, row or cell of a source that was left out, though nothing is wrong with it",
+    )
+    op.create_table(
+        "withdrawal_origins",
+        sa.Column("cohort", sa.String, nullable=False, comment=_COHORT),
+        sa.Column("sha256", sa.String, nullable=False, comment="The hash of the path, or of the file's bytes"),
+        sa.PrimaryKeyConstraint("cohort", "sha256"),
+        comment="One row per path and file of a cohort with withdrawals, by which its data is known under another name",
+    )
+
+
+def _widen_actions() -> None:
+    """DuckDB cannot change a CHECK, so the table is made again."""
+    op.execute("CREATE TEMP TABLE issues_before AS FROM data_issues")
+    op.drop_table("data_issues")
+    op.create_table(
+        "data_issues",
+        sa.Column("cohort", sa.String, nullable=False, comment=_COHORT),
+        sa.Column("file", sa.String, comment=_FILE),
+        sa.Column("line", sa.Integer, comment=_LINE),
+        sa.Column("column_name", sa.String, comment="The column; NULL if the whole row is at fault"),
+        sa.Column("value", sa.String, comment="What the cell held"),
+        sa.Column("problem", sa.String, nullable=False, comment="What is wrong"),
+        sa.Column("action", sa.String, nullable=False, comment="blanked: stored as missing; dropped: the row or value is unused; flagged: kept as it is; overruled: a later file's value is used; deleted: it was stored, and a new reading no longer has it"),
+        sa.Column("kind", sa.String, nullable=False, comment="The check that found it"),
+        sa.Column("participant_id", sa.String, comment="Whose row it is, where known"),
+        sa.Column("source", sa.Integer, nullable=False, comment=_SOURCE),
+        sa.Column("reading", sa.Integer, comment="The reading that found it; NULL for a check across rows"),
+        sa.CheckConstraint("action IN ('blanked', 'dropped', 'flagged', 'overruled', 'deleted')"),
+        comment="One row per rejected cell or row, per finding of the checks across rows, and per value overruled or deleted",
+    )
+    op.execute("INSERT INTO data_issues BY NAME FROM issues_before")
+    op.execute("DROP TABLE issues_before")

@@ -1,0 +1,32 @@
+-- Under --append: where the temporary table `incoming` has a visit again, it replaces that visit part by part.
+-- A late scan on the date of an old visit therefore leaves the old visit's scores alone, and so does a file
+-- that has no column for them.
+{% from 'macros.sql' import same_visit %}
+{% macro any_of(fields) %}({{ fields | join(' IS NOT NULL OR ') }} IS NOT NULL){% endmacro %}
+{% macro untimed(row) %}coalesce({{ row }}.visit_code, {{ row }}.visit_date::VARCHAR, {{ row }}.month::VARCHAR, {{ row }}.age::VARCHAR) IS NULL{% endmacro %}
+{% set groups = (PARTS.values() | list) + [PERSON_FIELDS] %}
+CREATE OR REPLACE TEMP TABLE again AS
+SELECT
+    a.cohort, a.source, a.position
+    {%- for fields in groups %}
+    -- A row with no measurement at all says that the visit's scores are now blank.
+    , bool_or(b.gives_{{ loop.index }} {%- if loop.first %} OR NOT b.measured{% endif %}) AS gives_{{ loop.index }}
+    {%- endfor %}
+FROM earlier AS a JOIN (
+    SELECT *, {{ any_of(VISIT_FIELDS) }} AS measured
+        {%- for fields in groups %}, {{ any_of(fields) }} AS gives_{{ loop.index }}{% endfor %}
+    FROM incoming
+) AS b ON a.participant_id = b.participant_id AND ({{ same_visit('a', 'b') }} OR ({{ untimed('a') }} AND {{ untimed('b') }}))
+GROUP BY ALL;
+
+{% set ours = 'records.cohort = again.cohort AND records.source = again.source AND records.position = again.position' %}
+UPDATE records SET
+    marker = CASE WHEN NOT (gives_1 AND list_contains({{ markers }}::VARCHAR[], marker)) THEN marker END
+    , marker_value = CASE WHEN NOT (gives_1 AND list_contains({{ markers }}::VARCHAR[], marker)) THEN marker_value END
+    , unstaged = CASE WHEN NOT gives_1 THEN unstaged END
+    {%- for fields in groups %}{% set group = loop.index %}{% for field in fields if field in given %}
+    , {{ field }} = CASE WHEN NOT gives_{{ group }} THEN {{ field }} END
+    {%- endfor %}{% endfor %}
+FROM again WHERE {{ ours }};
+
+DELETE FROM records USING again WHERE {{ ours }} AND NOT {{ any_of(VISIT_FIELDS + PERSON_FIELDS + ['marker']) }};

@@ -1,0 +1,67 @@
+"""The database that release 0.1.0 wrote opens whole, and the next refresh puts right what that release misread."""
+
+import duckdb
+import pytest
+
+import cohortcast
+from cohortcast import UserError
+from cohortcast.schema import store
+
+WEEK = "participant_id,visit_date,mmse\n"
+
+
+def test_every_stored_row_is_still_there_after_the_migration(released, released_folder):
+    with store.read_current(released.db) as con:
+        con.execute(f"ATTACH {store.literal(released_folder / released.db.name)} AS old (READ_ONLY)")
+        tables = """SELECT table_name, list(column_name) FROM duckdb_columns()
+            WHERE database_name = 'old' AND NOT internal GROUP BY 1"""
+        for table, columns in con.execute(tables).fetchall():
+            # A remembered --replace is forgotten, and provenance follows today's rules for joining visits.
+            if table not in ("alembic_version", "provenance"):
+                listed = ", ".join(f'"{name}"' for name in columns if name != "on_vanish")
+                now, then = (
+                    con.execute(f"SELECT {listed} FROM {where}.{table} ORDER BY ALL").fetchall()
+                    for where in ("store", "old")
+                )
+                assert now == then, table
+        assert store.column(
+            con, "SELECT on_vanish FROM sources WHERE cohort IN ('clinic', 'weekly') ORDER BY cohort"
+        ) == ["refuse", "append"]
+    assert cohortcast.forecast("clinic", "base", "l2c-fnn", months=2, db=released.db).people == 51
+
+
+def test_the_next_refresh_puts_right_what_was_misread_and_leaves_the_rest(released):
+    def visits(cohort, columns="mmse"):
+        return released.rows(
+            f"SELECT {columns} FROM timepoints WHERE cohort = '{cohort}' ORDER BY participant_id, month"
+        )
+
+    sound = {cohort: visits(cohort, "*") for cohort in ("adni", "clinic", "weekly")}
+    monitoring = released.rows("FROM monitoring ORDER BY ALL")
+    assert (visits("events"), len(visits("future")), len(visits("oasis3"))) == ([(20,)], 3, 3)
+    # 0.1.0 did not keep the order in which files arrived.
+    with pytest.raises(UserError, match=r"(?s)^Could not refresh \S*corrected .*which is later.*Everything else was"):
+        released.refresh()
+    assert (visits("events"), visits("future")) == ([(27,), (20,)], [(29,), (28,)])
+    assert visits("oasis3", "mmse, logmem_immediate") == [(29, 12), (28, None)]
+    assert {cohort: visits(cohort, "*") for cohort in sound} == sound
+    assert released.rows("FROM monitoring ORDER BY ALL") == monitoring
+    assert released.rows("SELECT value FROM markers ORDER BY month") == [(0.9,), (0.7,)]
+    (released.folder / "corrected/week1 corrected.csv").rename(released.folder / "corrected/week2.csv")
+    released.refresh()
+    assert visits("corrected") == [(29,)] and str(released.refresh()) == "Nothing has changed."
+    # Its withdrawals hold against other spellings too.
+    assert released.table(WEEK + "p17,2021-01-20,25\n", "more.csv", cohort="future").participants == 1
+    assert released.table(WEEK + "007,2021-01-20,25\n", "more.csv", cohort="clinic").participants == 51
+
+
+def test_someone_whom_the_release_let_back_in_goes_again(released):
+    released.write("future.csv", WEEK + "a,2020-01-01,29\na,2021-01-01,28\np017,2020-01-01,25\n")
+    with duckdb.connect(released.db) as con:
+        for table, place in [("records", "99 AS position"), ("timepoints", "0 AS month")]:
+            copy = f"SELECT * REPLACE ('p017' AS participant_id, {place}) FROM {table} WHERE cohort = 'future' LIMIT 1"
+            con.execute(f"INSERT INTO {table} {copy}")
+        con.execute("DELETE FROM records WHERE year(visit_date) = 2062")
+    with pytest.raises(UserError, match="Everything else was"):
+        released.refresh()
+    assert b"p017" not in released.db.read_bytes()
