@@ -1,3 +1,4 @@
+import os
 import stat
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+import cohortcast
 from cohortcast import UserError
 from cohortcast.schema import store
 from cohortcast.schema.tables import metadata
@@ -119,3 +121,61 @@ def test_a_file_that_is_no_database_is_left_alone(space):
     with pytest.raises(UserError, match="Cannot open"):
         space.table(ONE_VISIT)
     assert space.db.read_text() == "participant_id,age\n"
+
+
+def test_a_reader_in_the_way_of_a_dead_clients_log_is_named_as_the_cause(space):
+    with holder(space.db, False, "CREATE TABLE mine AS SELECT 7") as client:
+        client.kill()
+    with holder(space.db, True) as reader, pytest.raises(UserError) as refusal:
+        space.table(ONE_VISIT)
+    assert f"PID {reader.pid}" in str(refusal.value) and "cohortcast.duckdb.wal" in str(refusal.value)
+    assert "open it read-only" not in str(refusal.value)
+    space.table(ONE_VISIT)
+    assert space.one("FROM mine") == 7
+
+
+def test_a_damaged_block_is_refused_by_readers_and_writers(simulated):
+    blocks = simulated.rows("SELECT DISTINCT block_id FROM pragma_storage_info('timepoints') WHERE block_id >= 0")
+    with simulated.db.open("r+b") as file:
+        for (block,) in blocks:
+            file.seek(3 * 4096 + block * 262144 + 100)
+            file.write(b"rot")
+    before = simulated.db.read_bytes()
+    for attempt in (
+        lambda: cohortcast.report(simulated.folder / "report.html", db=simulated.db),
+        lambda: simulated.frame("FROM timepoints"),
+        lambda: rewrite(simulated.db),
+    ):
+        with pytest.raises(UserError, match=r"cohortcast\.duckdb.*damaged.*backup"):
+            attempt()
+    assert simulated.db.read_bytes() == before
+    os.truncate(simulated.db, len(before) // 2)
+    with pytest.raises(UserError, match="damaged"):
+        simulated.frame("FROM timepoints")
+
+
+def rewrite(db):
+    with store.write(db, rewrite=True):
+        pass
+
+
+def test_a_dropped_table_is_named(space):
+    with duckdb.connect(space.db) as con:
+        con.execute("DROP TABLE runs; DROP TABLE l2c_features")
+    with pytest.raises(UserError, match="'runs' has been dropped"):
+        cohortcast.runs(db=space.db)
+
+
+def test_a_write_removes_dead_writers_drafts_and_nothing_of_the_users(space):
+    for suffix in ("draft", "draft.wal", "draft-0a1b2c3d", "draft-0a1b2c3d.tmp/fresh", "draft-notes.txt"):
+        space.write(f"{space.db.name}.{suffix}", "rows")
+    with store.write(space.db):
+        pass
+    assert [path.suffix for path in space.folder.glob("*.draft*")] == [".txt"]
+
+
+def test_a_write_with_nothing_to_migrate_loads_no_sqlalchemy(space):
+    script = (
+        "import sys; from cohortcast.schema import store\nwith store.write(None): print('sqlalchemy' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=space.folder, text=True) == "False\n"

@@ -12,14 +12,18 @@ from itertools import count
 from pathlib import Path
 
 import pandas as pd
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, Timeout
 
 from cohortcast.errors import UserError, require_name
 from cohortcast.etl.withdrawals import without_withdrawn
-from cohortcast.schema import store
+from cohortcast.schema import access, store
 
 _PACKAGES = "cohortcast duckdb numpy pandas scipy scikit-learn torch xgboost xgboost-cpu optuna leaspy prefect"
 _RECORD = "run.json"
+
+
+class _NameTakenError(UserError):
+    """A refusal that another run name avoids."""
 
 
 @dataclass
@@ -78,15 +82,15 @@ def folder_of(db: store.Database, name: str) -> Path:
 
 def unfinished(db: store.Database) -> list[dict]:
     """The records of the runs that were interrupted, or are still going."""
-    paths = sorted(folder_of(db, "").parent.glob(f"*/{_RECORD}"))
-    return [record for path in paths if (record := _read_record(path.parent))]
+    folders = sorted(folder_of(db, "").parent.glob("*"))
+    return [record for folder in folders if (record := _read_record(folder))]
 
 
 def require_free(db: store.Database, name: str | None) -> None:
     if name is not None:
         require_name("run", name)
         if name in finished(db):
-            raise UserError(
+            raise _NameTakenError(
                 f"There is already a finished run named '{name}'. Choose another --run name, or remove it with "
                 "'cohortcast runs --delete'."
             )
@@ -95,6 +99,8 @@ def require_free(db: store.Database, name: str | None) -> None:
 @contextmanager
 def begin(db: store.Database, name: str | None, kind: str, settings: dict, data: str) -> Iterator[Run]:
     """Start a run, or take up an interrupted one. With no name it gets the first free `kind`-N."""
+    # Now, and not after hours of training.
+    store.require_writable(db)
     for candidate in [name] if name else (f"{kind}-{n}" for n in count(1)):
         run = Run(
             candidate, kind, json.loads(json.dumps(settings)), data, folder_of(db, candidate), store.now().isoformat()
@@ -102,11 +108,11 @@ def begin(db: store.Database, name: str | None, kind: str, settings: dict, data:
         try:
             lock = _claim(db, run)
             break
-        except UserError:
+        except _NameTakenError:
             if name:
                 raise
         except OSError as error:
-            raise UserError(f"Cannot keep the run's progress in {run.folder.parent}: {error}") from None
+            raise _no_folder(run.folder, error) from None
     try:
         yield run
     except OSError as error:
@@ -114,20 +120,36 @@ def begin(db: store.Database, name: str | None, kind: str, settings: dict, data:
     finally:
         if not _has_work(run.folder):
             _remove(run.folder)
+        # So that a colleague can resume or delete it.
+        with suppress(OSError):
+            for path in run.folder.rglob("*"):
+                access.share(path, store.locate(db))
         lock.release()
 
 
 def discard_unfinished(db: store.Database, name: str) -> None:
     folder = folder_of(db, name)
-    if folder.exists():
-        lock = _lock(folder, name)
-        _remove(folder)
-        lock.release()
+    try:
+        if folder.exists():
+            lock = _lock(db, folder, name)
+            try:
+                shutil.rmtree(folder)
+            finally:
+                _remove(folder)
+                lock.release()
+    except OSError as error:
+        raise _no_folder(folder, error) from None
 
 
-def _claim(db: store.Database, run: Run) -> FileLock:
-    run.folder.parent.mkdir(mode=0o700, exist_ok=True)
-    lock = _lock(run.folder, run.name)
+def _no_folder(folder: Path, error: OSError) -> UserError:
+    return UserError(
+        f"Cannot use {folder.parent}, where runs keep their progress: {error}. Mend that; if the folder is a "
+        "colleague's, they can share it (chmod -R g+rwX), or delete it with its unfinished runs."
+    )
+
+
+def _claim(db: store.Database, run: Run) -> BaseFileLock:
+    lock = _lock(db, run.folder, run.name)
     try:
         if run.name in finished(db):
             _remove(run.folder)
@@ -137,7 +159,8 @@ def _claim(db: store.Database, run: Run) -> FileLock:
             _require_unchanged(run.name, run.settings, run.fingerprint, earlier["settings"], earlier["fingerprint"])
             run.started_at = earlier["started_at"]
         else:
-            (run.folder / _RECORD).write_text(json.dumps({k: v for k, v in vars(run).items() if k != "folder"}))
+            record = json.dumps({k: v for k, v in vars(run).items() if k != "folder"})
+            access.write_text(run.folder / _RECORD, record, store.locate(db))
     except BaseException:
         lock.release()
         raise
@@ -156,18 +179,21 @@ def _require_unchanged(name: str, settings: dict, data: str, earlier: dict, earl
     changed = [key for key in settings if settings[key] != earlier.get(key)]
     if changed or data != earlier_data:
         what = f"other settings ({', '.join(changed)})" if changed else "data that has since changed"
-        raise UserError(
+        raise _NameTakenError(
             f"The run '{name}' was started with {what}, so it cannot be resumed. Choose another --run name, or "
             "remove it with 'cohortcast runs --delete'."
         )
 
 
-def _lock(folder: Path, name: str) -> FileLock:
-    lock = FileLock(folder / "lock")
+def _lock(db: store.Database, folder: Path, name: str) -> BaseFileLock:
+    database = store.locate(db)
+    for path in (folder.parent, folder):
+        access.make_folder(path, database)
+    lock = access.lock_at(folder / "lock", database)
     try:
         lock.acquire(timeout=0)
     except Timeout:
-        raise UserError(f"The run '{name}' is going on in another process. Wait for it, or stop it.") from None
+        raise _NameTakenError(f"The run '{name}' is going on in another process. Wait for it, or stop it.") from None
     return lock
 
 

@@ -2,7 +2,7 @@
 
 from cohortcast.flows.engine import StepFailedError, import_prefect
 from cohortcast.flows.refresh import refresh
-from cohortcast.schema import store
+from cohortcast.schema import access, store
 
 
 @import_prefect().flow(name="cohortcast-scheduled-refresh", persist_result=False)
@@ -14,7 +14,6 @@ def scheduled_refresh(db: str) -> None:
     except Exception as error:
         failed, outcome = True, f"{type(error).__name__}: {error}"
     record = store.beside(store.locate(db), "refresh.log")
-    record.touch(mode=0o600)
-    record.write_text(f"{store.now():%Y-%m-%d %H:%M:%S} UTC\n{outcome}\n", encoding="utf-8")
+    access.write_text(record, f"{store.now():%Y-%m-%d %H:%M:%S} UTC\n{outcome}\n", store.locate(db))
     if failed:
         raise StepFailedError(f"The refresh failed; see {record}")

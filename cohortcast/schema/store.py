@@ -4,35 +4,40 @@ A writer changes a private copy and renames it over the live file. Readers are n
 crash at any moment leaves either the old state or the new one.
 """
 
-from __future__ import annotations
-
 import os
-import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import duckdb
-from duckdb import DuckDBPyConnection as Connection
 
 from cohortcast.errors import UserError
 from cohortcast.progress import log
-
-if TYPE_CHECKING:
-    import pandas as pd
-    import pyarrow as pa
-
+from cohortcast.schema import access, obstacles
+from cohortcast.schema.connections import Connection as Connection
+from cohortcast.schema.connections import column as column
+from cohortcast.schema.connections import filled_columns as filled_columns
+from cohortcast.schema.connections import insert as insert
+from cohortcast.schema.connections import literal as literal
+from cohortcast.schema.connections import rows as rows
+from cohortcast.schema.connections import scratch as scratch
+from cohortcast.schema.connections import use
+from cohortcast.schema.draft import Draft
 
 Database = str | os.PathLike[str] | None
 # Read from the file names, so that a reader need not import Alembic.
 REVISIONS = sorted(p.name[:4] for p in (Path(__file__).parents[1] / "migrations/versions").glob("[0-9]*.py"))
-_OFFLINE = {"autoinstall_known_extensions": "false"}
 
 
 def locate(db: Database) -> Path:
-    return Path(db or os.environ.get("COHORTCAST_DB") or "cohortcast.duckdb").expanduser().resolve()
+    if not isinstance(db, str | os.PathLike | None):
+        raise UserError(f"db must be the path of the database file, not {type(db).__name__}.")
+    name = db or os.environ.get("COHORTCAST_DB") or "cohortcast.duckdb"
+    try:
+        return Path(name).expanduser().resolve()
+    except (OSError, RuntimeError, ValueError) as error:
+        raise UserError(f"Cannot find the database {str(name)!r}: {error} Check --db.") from None
 
 
 def beside(path: Path, suffix: str) -> Path:
@@ -52,49 +57,57 @@ def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
 
 
-def scratch() -> Connection:
-    """An in-memory connection, for SQL over frames."""
-    con = duckdb.connect(config={**_OFFLINE})
-    con.execute("SET enable_progress_bar = false")
-    return con
+def exists(db: Database) -> bool:
+    """Whether there is a cohortcast database: false for no file, and for a DuckDB file of someone's own."""
+    if not _is_file(locate(db)):
+        return False
+    with read(db) as con:
+        return revision(con) is not None
+
+
+def require_writable(db: Database) -> None:
+    """Refuse now what `write` would refuse only after long work."""
+    with obstacles.explained(f"Cannot write {locate(db)}", (OSError,)):
+        obstacles.require_writable(locate(db))
 
 
 @contextmanager
 def read(db: Database) -> Iterator[Connection]:
     """A read-only view of the database as it is now."""
     path = locate(db)
-    if not path.is_file():
-        raise UserError(f"There is no database at {path}. Run 'cohortcast ingest' first, or pass --db.")
-    # ATTACH sees a newly published file, where connect() would reuse this process's cached one.
-    with scratch() as con:
-        _attach(con, path, "store", "READ_ONLY, ")
-        con.execute("USE store")
-        if (found := revision(con)) not in (None, *REVISIONS):
-            raise UserError(
-                f"{path} was written by a newer cohortcast (format {found}; this release knows formats "
-                f"up to {REVISIONS[-1]}). Upgrade cohortcast to open it."
-            )
+    with obstacles.explained(f"Cannot read {path}"), scratch() as con:
+        _open(con, path)
         yield con
 
 
 @contextmanager
 def read_current(db: Database) -> Iterator[Connection]:
     """Like `read`, for code that relies on today's tables: an older database is migrated first."""
-    with read(db) as con:
-        if revision(con) == REVISIONS[-1]:
+    path = locate(db)
+    with obstacles.explained(f"Cannot read {path}"), scratch() as con:
+        if (found := _open(con, path)) == REVISIONS[-1]:
             yield con
             return
-    with write(db):
-        pass
+    if found is None:
+        raise UserError(f"{path} is not a cohortcast database. Check --db, or run 'cohortcast ingest' first.")
+    try:
+        with write(db):
+            pass
+    except UserError as error:
+        raise UserError(f"This release must first upgrade the database from format {found}. {error}") from None
     with read(db) as con:
         yield con
 
 
 def revision(con: Connection) -> str | None:
-    try:
-        return column(con, "SELECT version_num FROM alembic_version")[0]
-    except (duckdb.CatalogException, IndexError):
-        return None
+    """The database's format, or None if it is not one of ours."""
+    # Other programs use Alembic too, so its table alone says nothing. Two of ours are tried, lest one was dropped.
+    for ours in ("l2c_features", "fitted_models"):
+        with suppress(duckdb.CatalogException):
+            return column(con, f"SELECT max(version_num) FROM alembic_version WHERE NOT EXISTS (FROM {ours} LIMIT 0)")[
+                0
+            ]
+    return None
 
 
 @contextmanager
@@ -103,33 +116,33 @@ def write(db: Database, *, rewrite: bool = False) -> Iterator[Connection]:
 
     Deleted rows stay in a DuckDB file until their space is reused; `rewrite` leaves them behind.
     """
-    from filelock import FileLock, Timeout
-
     path = locate(db)
-    draft = beside(path, "draft")
-    if not path.parent.is_dir() or path.is_dir():
-        raise UserError(f"Cannot create a database at {path}. Give --db a file name in an existing folder.")
-    try:
-        with ExitStack() as held:
-            lock = FileLock(beside(path, "lock"))
-            try:
-                held.enter_context(lock.acquire(timeout=2))
-            except Timeout:
-                log.info("Waiting for another cohortcast command to finish writing.")
-                held.enter_context(lock.acquire())
-            _discard(draft)
-            held.callback(_discard, draft)
-            current = _copy_live(path, draft, held)
-            before = _signature(path)
-            with _transaction(draft, migrate=not current) as con:
-                yield con
-            if rewrite:
-                _rewrite(draft)
-            if _signature(path) != before:
-                raise UserError(f"Another program changed {path} meanwhile. Close it and run this again.")
-            _publish(draft, path)
-    except (OSError, duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
-        raise UserError(f"Could not write {path}, which is unchanged: {error}") from None
+    failure = f"Could not write {path}, which is unchanged"
+    of_the_file = (OSError, duckdb.IOException, duckdb.FatalException, duckdb.TransactionException)
+    with obstacles.explained(failure, of_the_file), ExitStack() as held:
+        obstacles.require_writable(path)
+        _wait_for_turn(path, held)
+        _absorb_log(path)
+        draft, live = Draft(path), held.enter_context(ExitStack())
+        held.callback(draft.discard)
+        # Our read lock keeps other writers out. Closing any descriptor of the file would release it,
+        # so all stay open until after the rename. Windows cannot rename over an open file.
+        found = _open(live.enter_context(scratch()), path) if path.exists() else None
+        draft.begin(live)
+        if os.name == "nt":
+            live.close()
+        if found != REVISIONS[-1]:
+            from cohortcast.migrations import upgrade
+
+            upgrade(draft, found)
+        with scratch() as con:
+            draft.open_on(con)
+            con.execute("BEGIN")
+            yield con
+            con.execute("COMMIT; CHECKPOINT")
+        if rewrite:
+            draft.rewrite()
+        draft.publish()
 
 
 @contextmanager
@@ -143,132 +156,68 @@ def attempt(con: Connection) -> Iterator[None]:
         raise
 
 
-def insert(con: Connection, table: str, frame: pd.DataFrame | pa.Table) -> None:
-    """Add a frame's rows to a table by column name. NaN becomes NULL."""
-    if len(frame):
-        con.register("_rows", frame)
-        con.execute(f"INSERT INTO {table} BY NAME FROM _rows")
-        con.unregister("_rows")
+def _is_file(path: Path) -> bool:
+    with obstacles.explained(f"Cannot open {path}", (OSError,)):
+        return path.is_file()
 
 
-def column(con: Connection, query: str, *parameters: object) -> list:
-    """The first column of a query's result."""
-    return [row[0] for row in con.execute(query, parameters).fetchall()]
-
-
-def rows(con: Connection, query: str, *parameters: object) -> list[dict]:
-    """A query's result, as one dictionary per row."""
-    found = con.execute(query, parameters).fetchall()
-    return [dict(zip((c[0] for c in con.description), row, strict=True)) for row in found]
-
-
-def filled_columns(con: Connection, relation: str, names: list[str], *parameters: object) -> list[str]:
-    """Those of the columns that hold any value."""
-    counts = rows(con, f"SELECT count(COLUMNS({names})) FROM {relation}", *parameters)[0]
-    return [name for name in names if counts[name]]
-
-
-def literal(text: object) -> str:
-    """Quote text for the few statements that take no bound parameters."""
-    return "'" + str(text).replace("'", "''") + "'"
-
-
-def _attach(con: Connection, path: Path, name: str, mode: str = "") -> None:
-    try:
-        con.execute(f"ATTACH {literal(path)} AS {name} ({mode}TYPE duckdb)")
-    except duckdb.Error as error:
-        if "set lock" in str(error) or "handle conflict" in str(error):
+def _open(con: Connection, path: Path) -> str | None:
+    """Open the database read-only on the connection, and return its format."""
+    if not _is_file(path):
+        raise UserError(f"There is no database at {path}. Run 'cohortcast ingest' first, or pass --db.")
+    with obstacles.explained(f"Cannot open {path}", (duckdb.Error,)):
+        try:
+            use(con, path, "READ_ONLY")
+        except duckdb.Error as error:
+            if not obstacles.is_held(error):
+                raise
             raise UserError(
-                f"Another program holds {path} open for writing. Close it there, or open it read-only: "
+                f"{obstacles.holder(error)} holds {path} open for writing. Close it there, or open it read-only: "
                 "duckdb.connect(path, read_only=True)."
             ) from None
-        raise UserError(f"Cannot open {path} as a database: {error}") from None
+    if (found := revision(con)) not in (None, *REVISIONS):
+        raise UserError(
+            f"{path} was written by a newer cohortcast (format {found}; this release knows formats "
+            f"up to {REVISIONS[-1]}). Upgrade cohortcast to open it."
+        )
+    return found
 
 
-def _copy_live(path: Path, draft: Path, held: ExitStack) -> bool:
-    """Copy the database, if there is one, and say whether its format is current."""
+def _wait_for_turn(path: Path, held: ExitStack) -> None:
+    lock = access.lock_at(beside(path, "lock"), path)
+    try:
+        held.enter_context(lock.acquire(timeout=2))
+    except TimeoutError:
+        log.info("Waiting for another cohortcast command to finish writing.")
+        held.enter_context(lock.acquire())
+
+
+def _absorb_log(path: Path) -> None:
+    """Move into the file the committed changes that a client left in its write-ahead log."""
+    wal = beside(path, "wal")
     if not path.exists():
         # A log left by a deleted database would be replayed into the new one.
-        beside(path, "wal").unlink(missing_ok=True)
-        return False
-    if beside(path, "wal").exists():
-        # A client's committed changes are still in its log. A clean close moves them into the file.
-        with scratch() as con:
-            _attach(con, path, "store")
-            con.execute("CHECKPOINT store")
-    # Our read lock keeps other writers out. Closing any descriptor of the file would release it,
-    # so both stay open until after the rename. Windows cannot rename over an open file.
-    with ExitStack() as opened:
-        source = opened.enter_context(path.open("r+b"))
-        current = revision(opened.enter_context(read(path))) == REVISIONS[-1]
-        draft.touch(mode=0o600)
-        shutil.copymode(path, draft)
-        with draft.open("wb") as target:
-            shutil.copyfileobj(source, target, 1 << 22)
-        if os.name != "nt":
-            held.push(opened.pop_all())
-    return current
-
-
-@contextmanager
-def _transaction(draft: Path, *, migrate: bool) -> Iterator[Connection]:
-    import sqlalchemy as sa
-
-    url = sa.URL.create("duckdb", database=str(draft))
-    engine = sa.create_engine(
-        url, poolclass=sa.NullPool, pool_reset_on_return=None, connect_args={"config": {**_OFFLINE}}
-    )
-    with _as_duckdb_errors(), engine.connect() as connection:
-        con = connection.connection.driver_connection
-        assert con is not None
-        con.execute("SET enable_progress_bar = false")
-        if migrate:
-            from cohortcast.migrations import upgrade
-
-            with connection.begin():
-                upgrade(connection)
-        with connection.begin():
-            yield con
-        con.execute("CHECKPOINT")
-
-
-@contextmanager
-def _as_duckdb_errors() -> Iterator[None]:
-    from sqlalchemy.exc import DBAPIError
-
+        wal.unlink(missing_ok=True)
+    if not wal.exists():
+        return
+    # A client that is still writing is refused here, so whoever is in the way below is a reader.
+    with read(path):
+        if not os.access(wal, os.W_OK):
+            # It is a colleague's. Replace it with a copy that we may change.
+            copy = beside(path, "draft.wal")
+            copy.unlink(missing_ok=True)
+            access.create(copy, path)
+            copy.write_bytes(wal.read_bytes())
+            copy.replace(wal)
     try:
-        yield
-    except DBAPIError as error:
-        raise error.orig or error from None
-
-
-def _rewrite(draft: Path) -> None:
-    fresh = beside(draft, "fresh")
-    with scratch() as con:
-        _attach(con, draft, "draft", "READ_ONLY, ")
-        _attach(con, fresh, "fresh")
-        shutil.copymode(draft, fresh)
-        con.execute("COPY FROM DATABASE draft TO fresh; CHECKPOINT fresh")
-    fresh.replace(draft)
-
-
-def _signature(path: Path) -> tuple[object, ...]:
-    status = path.stat() if path.exists() else None
-    return (status and (status.st_ino, status.st_mtime_ns, status.st_size), beside(path, "wal").exists())
-
-
-def _publish(draft: Path, path: Path) -> None:
-    with draft.open("r+b") as file:
-        os.fsync(file.fileno())
-    draft.replace(path)
-    if os.name != "nt":
-        folder = os.open(path.parent, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
-
-
-def _discard(draft: Path) -> None:
-    for file in (draft, beside(draft, "fresh")):
-        file.unlink(missing_ok=True)
-        beside(file, "wal").unlink(missing_ok=True)
-    shutil.rmtree(beside(draft, "tmp"), ignore_errors=True)
+        with scratch() as con:
+            use(con, path)
+            con.execute("CHECKPOINT")
+    except duckdb.Error as error:
+        if not obstacles.is_held(error):
+            raise
+        raise UserError(
+            f"A program that was changing {path} ended without closing it, and left its last changes in {wal.name}. "
+            f"They must be moved into the file, which takes a moment with no readers. {obstacles.holder(error)} has "
+            f"it open: close that and run this again. Do not delete {wal.name}."
+        ) from None
