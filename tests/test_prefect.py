@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from contextlib import closing
 
 import httpx
 import pytest
-from support import COMMAND, Workspace, wait_until
+from support import COMMAND, Workspace, free_port, wait_until
 
 SECRETS = ("PERSON-7Q", "CELL-9Z", "1523456")
 VISITS = "participant_id,month,mmse,icv\nPERSON-7Q,{},29,1523456\n"
@@ -51,12 +52,11 @@ def served(tmp_path_factory):
             "PREFECT_API_URL": f"{space.address}/api",
             "PREFECT_API_AUTH_STRING": password,
         }
+        space.process = process
         yield space
     finally:
         process.send_signal(signal.SIGTERM)
         process.wait(60)
-    with pytest.raises(httpx.ConnectError):
-        httpx.get(f"{space.address}/api/health")
 
 
 def test_the_local_server_is_on_loopback_and_wants_its_password(served):
@@ -71,7 +71,13 @@ def test_with_an_api_the_verbs_run_as_flows_and_tell_it_nothing_about_people(ser
     def run(*arguments):
         return simulated.run(*arguments, env=served.environment)
 
-    assert run("ingest", "table", simulated.write("a.csv", VISITS.format(0)), "--cohort", "c").returncode == 0
+    # This command finds the API in files, of which .env outranks the others.
+    simulated.write(".env", f"PREFECT_API_URL={served.address}/api\n")
+    elsewhere = f"http://127.0.0.1:{free_port()}/api"
+    simulated.write("pyproject.toml", f"[tool.prefect.api]\nurl = '{elsewhere}'\n")
+    unnamed = {name: value for name, value in served.environment.items() if name != "PREFECT_API_URL"}
+    first = simulated.run("ingest", "table", simulated.write("a.csv", VISITS.format(0)), "--cohort", "c", env=unnamed)
+    assert first.returncode == 0 and "cohortcast-ingest" in first.stderr
     assert simulated.rows("FROM timepoints WHERE cohort = 'c'") == plain.rows("FROM timepoints")
     failed = run("ingest", "table", simulated.write("bad.csv", BAD), "--cohort", "c")
     assert failed.returncode == 1 and "CELL-9Z" in failed.stderr and "Traceback" not in failed.stderr
@@ -134,3 +140,15 @@ def test_a_scheduled_run_picks_up_a_new_file_and_leaks_nothing(served):
     assert failed.returncode and "CELL-9Z" not in failed.stderr
     assert "CELL-9Z" in (served.folder / "cohortcast.duckdb.refresh.log").read_text()
     assert served.leaks() == []
+
+
+def test_killing_the_schedule_ends_its_server(served):
+    """This comes last, since it takes the server from the others."""
+
+    def gone():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", httpx.URL(served.address).port)) != 0
+
+    assert not gone()
+    served.process.kill()
+    wait_until(gone, 30)

@@ -6,14 +6,17 @@ settings, steps pass their data around Prefect, and a failure reaches Prefect wi
 
 import logging
 import os
+import re
 import sys
-import tomllib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, wraps
-from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
+
+from cohortcast.errors import UserError
+from cohortcast.flows.arguments import checked
+from cohortcast.flows.prefect_settings import may_name_an_api
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -34,8 +37,10 @@ class StepFailedError(Exception):
 
 def import_prefect() -> Any:
     os.environ.update(NO_TELEMETRY)
-    import prefect
-
+    try:
+        import prefect.settings
+    except (ValueError, OSError, AttributeError) as error:
+        raise UserError(f"Prefect cannot read its settings. Correct them, or remove them.\n{error}") from None
     for name in ("prefect.flow_runs", "prefect.task_runs"):
         logging.getLogger(name).addFilter(_without_our_traceback)
     return prefect
@@ -48,17 +53,29 @@ def _without_our_traceback(record: logging.LogRecord) -> bool:
     return True
 
 
-def api_configured() -> bool:
-    """Whether Prefect has an API to report to, found without the cost of importing it."""
-    if os.environ.get("PREFECT_API_URL"):
-        return True
-    if "prefect.settings" in sys.modules:
-        return bool(sys.modules["prefect.settings"].get_current_settings().api.url)
-    home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
-    with suppress(OSError, KeyError, tomllib.TOMLDecodeError):
-        saved = tomllib.loads((home / "profiles.toml").read_text(encoding="utf-8"))
-        return bool(saved["profiles"][os.environ.get("PREFECT_PROFILE") or saved["active"]]["PREFECT_API_URL"])
-    return False
+def api_url() -> str | None:
+    """The API that Prefect reports to, if any. Prefect decides, but is imported only if something may name one."""
+    if "prefect.settings" not in sys.modules and not may_name_an_api():
+        return None
+    return import_prefect().settings.get_current_settings().api.url or None
+
+
+@contextmanager
+def reaching_prefect() -> Iterator[None]:
+    """Around Prefect's own work, whose failures are those of its API or its settings."""
+    try:
+        yield
+    except (StepFailedError, UserError):
+        raise
+    except Exception as error:
+        # The address may hold a password, and errors quote the address.
+        where = f"the Prefect API at {url}" if (url := api_url()) else "Prefect"
+        cause = str(error.__cause__ or error).strip().partition("\n")[0] or type(error).__name__
+        raise UserError(
+            re.sub(r"//[^/\s]*@", "//", f"Cannot use {where}: {cause}\n")
+            + "Start that server, or correct or remove its address or password in Prefect's settings: the environment, "
+            ".env, prefect.toml, pyproject.toml or your profile. 'prefect config view' shows where each is set."
+        ) from None
 
 
 def verb(steps: Callable[P, T]) -> Callable[P, T]:
@@ -66,18 +83,19 @@ def verb(steps: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(steps)
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
-        if _withheld.get() is not None or not (kwargs.get("cluster") or api_configured()):
+        if _withheld.get() is not None or not (kwargs.get("cluster") or api_url()):
             return steps(*args, **kwargs)
         errors: list[Exception] = []
         token = _withheld.set(errors)
         try:
-            return as_flow(steps)(*args, **kwargs)
+            with reaching_prefect():
+                return as_flow(steps)(*args, **kwargs)
         except StepFailedError:
             raise errors[-1] from None
         finally:
             _withheld.reset(token)
 
-    return run
+    return checked(run)
 
 
 @cache
@@ -114,7 +132,7 @@ def step(name: str, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> 
     def task() -> None:
         results.append(_guard(lambda: work(*args, **kwargs)))
 
-    with suppress(StepFailedError):
+    with suppress(StepFailedError), reaching_prefect():
         import_prefect().task(task, name=name, cache_policy=NO_CACHE, persist_result=False)()
         return results[0]
     raise errors[-1]

@@ -1,56 +1,53 @@
 """Serving `refresh` on a schedule, through Prefect."""
 
-import os
-import secrets
 import signal
 import socket
-import subprocess
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from datetime import datetime
 from zoneinfo import available_timezones
 
-from cronsim import CronSim, CronSimError
 from tzlocal import get_localzone_name
 
 from cohortcast.errors import UserError, require_known
 from cohortcast.etl.withdrawals import digest
-from cohortcast.flows.engine import api_configured, import_prefect
+from cohortcast.flows.arguments import checked
+from cohortcast.flows.engine import api_url, import_prefect, reaching_prefect
+from cohortcast.flows.local_server import local_server
 from cohortcast.progress import log
 from cohortcast.schema import store
 
-_LOOPBACK = "127.0.0.1"
-_START_SECONDS = 120
 
-
+@checked
 def schedule(cron: str, *, timezone: str | None = None, db: store.Database = None) -> None:
     """Serve `refresh` at the times of a cron expression, until interrupted. Runs never overlap.
 
     With no Prefect API configured, a local server is started on the loopback address.
     """
-    try:
-        next(CronSim(cron, datetime.now()))
-    except (CronSimError, StopIteration) as error:
-        raise UserError(f"'{cron}' is not a cron expression ({error}). Every night at 02:30 is '30 2 * * *'.") from None
-    zone = require_known("time zone", timezone, available_timezones()) if timezone else get_localzone_name() or "UTC"
+    zone = require_known("time zone", timezone, available_timezones()) if timezone else _local_zone()
     with store.read_current(db):
         path = store.locate(db)
-    # Leave through the handlers below when asked to stop, so that the server stops too.
-    with suppress(ValueError):
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    configured = api_configured()
-    import_prefect()
-    with nullcontext() if configured else _local_server():
-        from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
-        from prefect.schedules import Cron
-        from prefect.types.entrypoint import EntrypointType
+    store.require_writable(db)
+    configured = api_url()
+    first = first_time(cron, zone)
+    from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
+    from prefect.schedules import Cron
+    from prefect.types.entrypoint import EntrypointType
 
-        from cohortcast.flows.served import scheduled_refresh
+    from cohortcast.flows.served import scheduled_refresh
 
+    with ExitStack() as serving:
+        # Stop in good order when asked to. Only the main thread may set a handler.
+        with suppress(ValueError):
+            serving.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, lambda *_: sys.exit(0)))
+        if not configured:
+            serving.enter_context(local_server())
+        serving.enter_context(reaching_prefect())
+        with import_prefect().get_client(sync_client=True) as client:
+            client.hello()
         log.info(
-            f"Refreshing {path} at '{cron}' ({zone}). Stop with Ctrl-C. The last result is in {path.name}.refresh.log."
+            f"Refreshing {path} at '{cron}' ({zone}), first at {first:%Y-%m-%d %H:%M}. Stop with Ctrl-C. "
+            f"The last result is in {path.name}.refresh.log."
         )
         scheduled_refresh.serve(
             f"refresh-{digest(socket.gethostname() + str(path))[:8]}",
@@ -63,36 +60,26 @@ def schedule(cron: str, *, timezone: str | None = None, db: store.Database = Non
         )
 
 
-@contextmanager
-def _local_server() -> Iterator[None]:
-    from prefect import settings
+def first_time(cron: str, zone: str) -> datetime:
+    """When Prefect's scheduler would next run it. An expression that it rejects, or that never comes, is refused."""
+    import_prefect()
+    from prefect.server.schemas.schedules import CronSchedule
+    from prefect.utilities.asyncutils import run_coro_as_sync
 
-    with socket.socket() as probe:
-        probe.bind((_LOOPBACK, 0))
-        port = probe.getsockname()[1]
-    # Whoever can use the API can make this process run code, so other accounts and web pages need a password.
-    address, password = (
-        f"http://{_LOOPBACK}:{port}",
-        os.environ.get("PREFECT_SERVER_API_AUTH_STRING") or f"cohortcast:{secrets.token_hex(12)}",
-    )
-    client = {"PREFECT_API_URL": f"{address}/api", "PREFECT_API_AUTH_STRING": password}
-    own = {"PREFECT_SERVER_API_AUTH_STRING": password, "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": address}
-    log.info(f"Starting a Prefect server at {address}; its password is {password}")
-    command = [sys.executable, "-m", "prefect", "server", "start", "--host", _LOOPBACK, "--port", str(port)]
-    quiet = subprocess.DEVNULL
-    with subprocess.Popen(command, env=os.environ | client | own, stdin=quiet, stdout=quiet) as server:
-        try:
-            _wait_for(server, port)
-            with settings.temporary_settings({getattr(settings, name): value for name, value in client.items()}):
-                yield
-        finally:
-            server.terminate()
+    try:
+        (first,) = run_coro_as_sync(CronSchedule(cron=cron, timezone=zone).get_dates(1)) or []
+        return first
+    except ValueError as error:
+        if "timezone" in str(error):
+            raise UserError(f"Prefect does not know the time zone '{zone}'. Give one such as Europe/Paris.") from None
+        raise UserError(
+            f"'{cron}' is not a cron expression that Prefect can schedule. Every night at 02:30 is '30 2 * * *', and "
+            "02:00 on the month's last Friday is '0 2 * * L5'."
+        ) from None
 
 
-def _wait_for(server: subprocess.Popen, port: int) -> None:
-    deadline = time.monotonic() + _START_SECONDS
-    while server.poll() is None and time.monotonic() < deadline:
-        with suppress(OSError), socket.create_connection((_LOOPBACK, port), 1):
-            return
-        time.sleep(0.3)
-    raise UserError("The local Prefect server did not start. Try 'prefect server start' to see why.")
+def _local_zone() -> str:
+    try:
+        return get_localzone_name() or "UTC"
+    except (KeyError, ValueError):
+        raise UserError("Cannot tell this machine's time zone. Give --timezone, such as Europe/Paris.") from None
