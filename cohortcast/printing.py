@@ -5,9 +5,11 @@ from __future__ import annotations
 import csv
 import json
 import math
+import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
@@ -25,14 +27,21 @@ _NUMBER = re.compile(r"[+-]?[0-9]*\.?[0-9]+([eE][+-]?[0-9]+)?")
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A draft to write, which then takes the path's place, so that nobody finds half a file."""
-    draft = path.with_name(f".{path.name}.draft")
+    draft = path.with_name(f".cohortcast-{os.urandom(4).hex()}.draft")
     try:
+        if path.exists():
+            if not path.is_file() or not os.access(path, os.W_OK):
+                raise UserError(f"Cannot write {path}: it is read-only, or no ordinary file. Give another name.")
+            # A file that was kept private stays so.
+            draft.touch(0o600)
+            shutil.copymode(path, draft)
         yield draft
         draft.replace(path)
     except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror or error}") from None
+        raise UserError(f"Cannot write {path}: {error.strerror or error}. Mend that, or write elsewhere.") from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
 
 
 def printable(text: str) -> str:
@@ -69,6 +78,8 @@ def write_csv(stream: TextIO, columns: Sequence[str], rows: Rows) -> None:
     writer = csv.writer(stream, lineterminator="\n")
     writer.writerow(map(inert, columns))
     writer.writerows(map(inert, row) for row in rows)
+    # A closed pipe must show now, where it is handled, and not as the interpreter exits.
+    stream.flush()
 
 
 def write_json(stream: TextIO, columns: Sequence[str], rows: Rows) -> None:
@@ -83,6 +94,7 @@ def write_json(stream: TextIO, columns: Sequence[str], rows: Rows) -> None:
         text = json.dumps(record, default=lambda value: float(value) if isinstance(value, Decimal) else str(value))
         stream.write((",\n" if at else "") + text)
     stream.write("]\n")
+    stream.flush()
 
 
 def _finite(value: object) -> object:

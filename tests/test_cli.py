@@ -1,8 +1,11 @@
 import json
+import os
+import signal
 import subprocess
 import sys
 
 import pytest
+from support import COMMAND
 
 HEAVY = "{'torch', 'xgboost', 'prefect'}"
 
@@ -12,6 +15,9 @@ HEAVY = "{'torch', 'xgboost', 'prefect'}"
 )
 def test_light_commands_import_nothing_heavy(space, arguments):
     space.write("visits.csv", "participant_id,month,mmse\na,0,29\n")
+    space.write(".env", "# PREFECT_API_URL=\nEDITOR=vi\n")
+    space.write("prefect.toml", "logging.level = 'INFO'\n")
+    space.write("pyproject.toml", "[project]\ndependencies = ['prefect']\n")
     script = (
         f"import atexit, sys; atexit.register(lambda: print({HEAVY} & set(sys.modules))); from cohortcast.cli "
         "import main; main()"
@@ -62,3 +68,25 @@ def test_the_database_can_be_named_in_the_environment(space, monkeypatch):
     monkeypatch.setenv("COHORTCAST_DB", "other.duckdb")
     space.run("ingest", "table", space.write("visits.csv", "participant_id,month,mmse\na,0,29\n"), "--cohort", "c")
     assert (space.folder / "other.duckdb").exists() and space.visits("1") == []
+
+
+@pytest.mark.parametrize("format_", ["csv", "json"])
+def test_a_closed_pipe_ends_the_command_quietly(space, format_):
+    reading, writing = os.pipe()
+    os.close(reading)
+    buffered = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    command = [*COMMAND, "sql", "SELECT 1", "--format", format_]
+    result = subprocess.run(command, cwd=space.folder, env=buffered, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert result.stderr == b""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="uses signals")
+def test_ctrl_c_during_a_query_shows_no_traceback(space):
+    script = (
+        "import os, threading, cohortcast.cli, cohortcast.queries\n"
+        f"threading.Timer(0.5, os.kill, [os.getpid(), {signal.SIGINT:d}]).start(); cohortcast.cli.main()"
+    )
+    command = [sys.executable, "-c", script, "sql", "SELECT sum(hash(range)) FROM range(1e12::BIGINT)"]
+    result = subprocess.run(command, cwd=space.folder, capture_output=True, text=True, timeout=20)
+    assert (result.returncode, result.stderr.strip()) == (1, "Aborted!")
