@@ -53,6 +53,12 @@ def test_an_api_that_is_down_is_a_short_message_without_its_password(space):
     assert "Traceback" not in result.stderr and "hush" not in result.stderr
 
 
+def test_settings_that_prefect_cannot_read_are_a_short_message(space):
+    space.write("prefect.toml", "[api\nurl = ")
+    result = space.run("refresh")
+    assert result.returncode == 1 and "prefect.toml" in result.stderr and "Traceback" not in result.stderr
+
+
 @pytest.mark.skipif(os.name == "nt", reason="uses process groups")
 def test_a_kill_ends_a_tethered_command_and_its_stubborn_child(tmp_path):
     command = ["sh", "-c", "(trap '' TERM; touch started; sleep 60) & wait"]

@@ -53,7 +53,7 @@ def checked(verb: Callable[P, T]) -> Callable[P, T]:
                 raise UserError(f"{verb.__name__}: {name} must be {_describe(hint)}, not {_shown(value)}.") from None
             except UnicodeError:
                 raise UserError(f"{verb.__name__}: {name} holds a character that is not text: {value!r}.") from None
-            if os.PathLike in map(get_origin, get_args(hint)) and isinstance(value, str | os.PathLike):
+            if os.PathLike[str] in get_args(hint) and isinstance(value, str | os.PathLike):
                 _require_home(value)
         try:
             return verb(*bound.args, **bound.kwargs)

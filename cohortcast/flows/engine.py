@@ -39,6 +39,8 @@ def import_prefect() -> Any:
     os.environ.update(NO_TELEMETRY)
     try:
         import prefect.settings
+
+        prefect.settings.get_current_settings()
     except (ValueError, OSError, AttributeError) as error:
         raise UserError(f"Prefect cannot read its settings. Correct them, or remove them.\n{error}") from None
     for name in ("prefect.flow_runs", "prefect.task_runs"):

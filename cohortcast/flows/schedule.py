@@ -67,9 +67,9 @@ def first_time(cron: str, zone: str) -> datetime:
     from prefect.utilities.asyncutils import run_coro_as_sync
 
     try:
-        (first,) = run_coro_as_sync(CronSchedule(cron=cron, timezone=zone).get_dates(1)) or []
-        return first
-    except ValueError as error:
+        times: list[datetime] = run_coro_as_sync(CronSchedule(cron=cron, timezone=zone).get_dates(1))
+        return times[0]
+    except (ValueError, IndexError) as error:
         if "timezone" in str(error):
             raise UserError(f"Prefect does not know the time zone '{zone}'. Give one such as Europe/Paris.") from None
         raise UserError(

@@ -5,8 +5,7 @@ import os
 import stat
 import struct
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -75,31 +74,14 @@ def lock_at(path: Path, like: Path) -> "BaseFileLock":
     """A lock that everyone who may write `like` can take."""
     from filelock import FileLock
 
-    with _one_at_a_time(path.parent):
-        # A colleague's file that shuts us out cannot be mended, but it can be replaced.
-        if not os.access(path, os.R_OK | os.W_OK):
-            path.unlink(missing_ok=True)
-            create(path, like)
-        share(path, like)
-        return FileLock(path, mode=stat.S_IMODE(path.stat().st_mode))
-
-
-@contextmanager
-def _one_at_a_time(folder: Path) -> Iterator[None]:
-    """Keep two colleagues from each replacing a lock file, and then holding one each."""
-    if sys.platform == "win32":
-        yield
-        return
-    import fcntl
-
-    descriptor = os.open(folder, os.O_RDONLY)
+    # A colleague's file that shuts us out cannot be mended, but it can be replaced.
+    if path.exists() and not os.access(path, os.R_OK | os.W_OK):
+        path.unlink(missing_ok=True)
     try:
-        # A network file system may have no locks on folders.
-        with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
+        create(path, like)
+    except FileExistsError:
+        share(path, like)
+    return FileLock(path, mode=stat.S_IMODE(path.stat().st_mode))
 
 
 def _copy_access_list(source: Path, target: Path, *, is_folder: bool) -> None:
