@@ -12,13 +12,14 @@ from cohortcast.errors import UserError, require_known
 from cohortcast.flows.arguments import as_list
 from cohortcast.printing import replacing
 from cohortcast.reporting.analyses import analysis_sections
-from cohortcast.reporting.benchmark import Benchmark, answer_section, score_section
-from cohortcast.reporting.cohorts import cohort_section
+from cohortcast.reporting.benchmark import Benchmark
+from cohortcast.reporting.cohorts import cohort_section, head_counts
 from cohortcast.reporting.conversion import conversion_section
 from cohortcast.reporting.methods import methods_paragraph
 from cohortcast.reporting.page import Section, as_html, save_files
 from cohortcast.reporting.participants import participant_section
 from cohortcast.reporting.plots import STYLE
+from cohortcast.reporting.scores import answer_section, score_section
 from cohortcast.schema import store
 from cohortcast.schema.store import Connection
 
@@ -41,7 +42,7 @@ def report(
         One or more runs; by default the latest benchmark and the latest conversion study. With no run in
         the database, the page is a data-quality report.
     participants
-        People to plot, as ID or COHORT:ID. Without this the page holds no id and nobody's row.
+        People to plot, as ID or COHORT:ID. Without this the page holds nothing about one person.
     files
         A folder in which to also save each figure as SVG and PDF, and each table as CSV.
     db
@@ -69,16 +70,19 @@ def _records(con: Connection, names: list[str]) -> list[dict]:
 
 
 def _sections(con: Connection, records: list[dict], participants: list[str]) -> list[Section]:
-    benchmarks = [Benchmark(con, record) for record in records if record["kind"] == "benchmark"]
+    benchmarks: list[Benchmark] = []
+    for record in (record for record in records if record["kind"] == "benchmark"):
+        benchmarks.append(Benchmark(con, record, benchmarks))
     studies = [record for record in records if record["kind"] == "conversion"]
     named = [cohort for run in benchmarks for cohort in run.cohorts]
     named += [c for s in (json.loads(record["settings"]) for record in studies) for c in (s["cohort"], *s["test"])]
     if not (cohorts := as_list(named) or store.column(con, "SELECT cohort FROM cohorts ORDER BY cohort")):
         raise UserError("The database has no cohort to report on. Run 'cohortcast ingest' first.")
-    cohort_part, conversions = (
-        cohort_section(con, cohorts, [run.name for run in benchmarks]),
-        [conversion_section(con, s) for s in studies],
-    )
+    counts = head_counts(con, cohorts, benchmarks)
+    cohort_part = cohort_section(con, cohorts, benchmarks, counts)
+    for cohort, described in (item for run in benchmarks for item in run.described.items()):
+        counts[cohort].append(described.diagnoses["MCI"])
+    conversions = [conversion_section(con, study, counts) for study in studies]
     details = [section for run in benchmarks for section in (score_section(run), *analysis_sections(run))]
     return [
         *(

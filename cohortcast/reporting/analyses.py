@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 
-from cohortcast.reporting.benchmark import FEWEST, METRICS, Benchmark
+import numpy as np
+
+from cohortcast.reporting.benchmark import METRICS, Benchmark
+from cohortcast.reporting.disclosure import FEWEST, pooled, rounded, sides_sql
 from cohortcast.reporting.page import Block, Plot, Section, Table
 from cohortcast.reporting.plots import panels
 
@@ -51,7 +54,7 @@ def _breakdown(run: Benchmark, analysis: str, axis: str) -> Iterator[Plot]:
                 )
             people = own.groupby("stratum")["people"].max()
             panel.set_xticks(
-                people.index.astype(int), [f"{stratum}\n{count:,}" for stratum, count in people.items()], size=8
+                people.index.astype(int), [f"{stratum}\n{rounded(count)}" for stratum, count in people.items()], size=8
             )
         yield Plot(f"{cohort} by {axis}. Under each is the number of people.", figure)
 
@@ -59,18 +62,25 @@ def _breakdown(run: Benchmark, analysis: str, axis: str) -> Iterator[Plot]:
 def _reliability(run: Benchmark) -> Iterator[Plot]:
     bins = run.frame(
         f"""SELECT cohort, model, least(floor(10 * p_dem), 9) AS bin
-            , avg(p_dem) AS forecast, avg((true_diagnosis = 'DEM')::INTEGER) AS found
+            , count(*) AS visits, sum(p_dem) AS forecast, count(*) FILTER (true_diagnosis = 'DEM') AS found
+            , {sides_sql("true_diagnosis = 'DEM'", "true_diagnosis <> 'DEM'")} AS people
         FROM predictions WHERE run = $1 AND true_diagnosis IS NOT NULL AND p_dem IS NOT NULL
-        GROUP BY ALL HAVING count(DISTINCT participant_id) >= {FEWEST} ORDER BY ALL"""
+        GROUP BY cohort, model, bin ORDER BY cohort, model, bin"""
     )
-    if cohorts := [cohort for cohort in run.cohorts if (bins["cohort"] == cohort).any()]:
+    lines: dict[str, dict] = {}
+    for (cohort, model), own in bins.groupby(["cohort", "model"]):
+        if cohort not in run.withheld and (pools := pooled(own["people"])):
+            lines.setdefault(cohort, {})[model] = own[["visits", "forecast", "found"]].groupby(np.array(pools)).sum()
+    if cohorts := [cohort for cohort in run.cohorts if cohort in lines]:
         figure, axes = panels(cohorts, height=2.8, legend=run.colours)
         for cohort, panel in zip(cohorts, axes, strict=True):
             panel.plot([0, 1], [0, 1], ":", color="black", lw=1)
-            for model, line in bins[bins["cohort"] == cohort].groupby("model"):
+            for model, sums in lines[cohort].items():
+                line = sums.div(sums["visits"], axis=0)
                 panel.plot(line["forecast"], line["found"], "o-", ms=3, lw=1.2, color=run.colours[model])
             panel.set(xlabel="forecast probability", ylabel="share with dementia")
-        yield Plot("Calibration of the probability of dementia. A calibrated model follows the dotted line.", figure)
+        caption = "Calibration of the probability of dementia. A calibrated model follows the dotted line. "
+        yield Plot(caption + "Tenths with too few people are joined.", figure)
 
 
 def _subgroups(run: Benchmark) -> Iterator[Table]:
@@ -82,7 +92,8 @@ def _subgroups(run: Benchmark) -> Iterator[Table]:
             metric=own["metric"].map({name: label for name, (label, _, _) in METRICS.items()}),
         )
         table = own.pivot(index=["metric", "group"], columns="model", values="value")
-        table.insert(0, "people", own.groupby(["metric", "group"])["people"].max(), allow_duplicates=True)
+        people = own.groupby(["metric", "group"])["people"].max().map(rounded)
+        table.insert(0, "people", people, allow_duplicates=True)
         yield Table(f"Subgroups of {cohort}, as at the first visit.", table.reset_index(allow_duplicates=True), True)
 
 
@@ -90,7 +101,8 @@ def _importances(run: Benchmark) -> Iterator[Block]:
     rows = run.frame(
         "SELECT model, measure, metric, avg(loss) AS loss FROM importances WHERE run = $1 GROUP BY ALL ORDER BY ALL"
     )
-    if metrics := [metric for metric in METRICS if (rows["metric"] == metric).any()]:
+    shown = {metric for cohort in run.settings["train"] for metric in run.metrics_of(cohort)} & set(rows["metric"])
+    if metrics := [metric for metric in METRICS if metric in shown]:
         measures = sorted(set(rows["measure"]))
         titles = [f"loss in {METRICS[metric][0]}" for metric in metrics]
         figure, axes = panels(titles, height=1 + 0.2 * len(measures), left=1.4, legend=run.colours, share_y=True)
@@ -107,6 +119,16 @@ def _importances(run: Benchmark) -> Iterator[Block]:
         yield Plot("Permutation importance: how much worse the score gets when a measure is shuffled.", figure)
 
 
+def _folds_are_large(run: Benchmark) -> bool:
+    """Whether one fold's validation score may be shown. Its people are those that another fold is tested on."""
+    sizes = run.frame(
+        """SELECT sum(people) AS people FROM scores
+        WHERE run = $1 AND analysis = 'overall' AND list_contains($2, cohort) GROUP BY model, fold, metric""",
+        run.settings["train"],
+    )
+    return bool(sizes["people"].min() >= FEWEST)
+
+
 def _tuning(run: Benchmark) -> Iterator[Block]:
     history = run.frame(
         """SELECT model, target, step, median(best) AS best FROM (
@@ -118,6 +140,8 @@ def _tuning(run: Benchmark) -> Iterator[Block]:
     searches = [(key, line) for key, line in history.groupby(["model", "target"]) if len(line) > 1]
     if not searches:
         yield "No model was tuned: each used its fixed settings."
+    elif not _folds_are_large(run):
+        yield f"The tuning history is left out, since some folds were scored on fewer than {FEWEST} people."
     else:
         figure, axes = panels(
             [model + f", {target}" * (target != "all") for (model, target), _ in searches], height=2.1
@@ -132,4 +156,6 @@ def _tuning(run: Benchmark) -> Iterator[Block]:
         """SELECT model, avg(validation_score) AS "validation score", printf('%.0f', sum(seconds)) AS "training seconds"
         FROM fitted_models WHERE run = $1 GROUP BY model ORDER BY 2"""
     )
+    if not any(map(run.metrics_of, run.settings["train"])):
+        costs = costs.drop(columns="validation score")
     yield Table("Each model's validation score, lower being better, and its time summed over folds.", costs, True)

@@ -1,13 +1,14 @@
-"""A benchmark's sections: the answer, the scores, and their tests."""
+"""A stored benchmark, cut down to what a report may show."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-import numpy as np
 import pandas as pd
 
-from cohortcast.reporting.page import Block, Plot, Section, Table
-from cohortcast.reporting.plots import colours, panels
+from cohortcast.reporting.characteristics import Described
+from cohortcast.reporting.disclosure import FEWEST, few, near, shown_parts
+from cohortcast.reporting.page import Block, Section
+from cohortcast.reporting.plots import colours
 from cohortcast.schema.store import Connection
 
 # Each metric's label, the factor that it is shown with, and whether higher is better.
@@ -16,27 +17,60 @@ METRICS = {
     "mmse_mae": ("MMSE error", 1, False),
     "ventricles_mae": ("ventricle error (‰ of ICV)", 1000, False),
 }
-# A stratum of fewer people is not shown, since it could give one of them away.
-FEWEST = 5
+OF_DIAGNOSIS = ["mauc", "bca", "brier", "calibration_error"]
 
 
 class Benchmark:
-    """A run's scores, averaged over folds, and what its sections share."""
+    """The scores of a run that may be shown, averaged over folds, and what its sections share."""
 
-    def __init__(self, con: Connection, record: dict) -> None:
+    def __init__(self, con: Connection, record: dict, earlier: Sequence["Benchmark"]) -> None:
+        """`earlier` are the page's other benchmarks so far."""
         self.con, self.record, self.name = con, record, record["run"]
         self.settings = json.loads(record["settings"])
         self.cohorts, self.colours = self.settings["train"] + self.settings["test"], colours(self.settings["models"])
-        self.means = self.frame(
-            """SELECT model, cohort, analysis, stratum, metric, avg(value) AS value
+        self.described = {cohort: Described(con, self.name, cohort) for cohort in self.cohorts}
+        self.withheld = {cohort: why for cohort in self.cohorts if (why := self._why_withheld(cohort, earlier))}
+        stored = self.frame(
+            """SELECT model, cohort, analysis, stratum, metric, avg(value) AS value, min(people) AS smallest_fold
                 , CASE WHEN list_contains($2, cohort) THEN sum(people) ELSE max(people) END::INTEGER AS people
             FROM scores WHERE run = $1 GROUP BY model, cohort, analysis, stratum, metric ORDER BY ALL""",
             self.settings["train"],
         )
-        self.means = self.means[(self.means["people"] >= FEWEST) | (self.means["analysis"] == "overall")]
+        rare, rare_in_a_fold = self._rare_diagnoses()
+        of_diagnosis = stored["metric"].isin(OF_DIAGNOSIS)
+        # A score of diagnoses sets at least two groups against each other.
+        needed = FEWEST * (1 + of_diagnosis)
+        stored["enough"] = (stored["people"] >= needed) & ~(of_diagnosis & stored["cohort"].isin(rare))
+        stored["enough"] &= ~stored["cohort"].isin(list(self.withheld))
+        # All folds or none, since the others and their mean would give a small one.
+        stored["by_fold"] = (stored["smallest_fold"] >= needed) & ~(
+            of_diagnosis & stored["cohort"].isin(rare_in_a_fold)
+        )
+        self.means = stored.loc[sorted(_shown_scores(stored))]
         self.overall = self.means[self.means["analysis"] == "overall"]
+        self.hidden = stored[(stored["analysis"] == "overall") & ~stored["enough"]]
         tests = self.frame("FROM comparisons WHERE run = $1 AND analysis = 'overall'")
         self.tests = {(t.cohort, t.metric, frozenset((t.model_a, t.model_b))): t for t in tests.itertuples()}
+
+    def _why_withheld(self, cohort: str, earlier: Sequence["Benchmark"]) -> str | None:
+        people = self.described[cohort].people
+        if few(people):
+            return f"the run has fewer than {FEWEST} of its people."
+        for run in (run for run in earlier if cohort in run.cohorts and cohort not in run.withheld):
+            if near(people, [run.described[cohort].people]):
+                return f"this run and {run.name} differ by fewer than {FEWEST} of its people."
+        return None
+
+    def _rare_diagnoses(self) -> tuple[list[str], list[str]]:
+        """The cohorts in which no two diagnoses were found in enough people: in all folds together, and in some."""
+        rare = self.frame(
+            f"""SELECT cohort, fold FROM (
+                SELECT cohort, fold, true_diagnosis, count(DISTINCT participant_id) AS people
+                FROM predictions WHERE run = $1 AND true_diagnosis IS NOT NULL
+                GROUP BY cohort, true_diagnosis, ROLLUP (fold)
+            ) GROUP BY ALL HAVING count(*) FILTER (people >= {FEWEST}) < 2"""
+        )
+        return list(rare["cohort"][rare["fold"].isna()]), list(rare["cohort"])
 
     def frame(self, query: str, *parameters: object) -> pd.DataFrame:
         return self.con.execute(query, [self.name, *parameters]).df()
@@ -56,108 +90,20 @@ class Benchmark:
         return f"{cohort} ({'cross-validated' if cohort in self.settings['train'] else 'external'})"
 
 
-def answer_section(run: Benchmark) -> Section:
-    rows = []
-    for cohort, metric in [(name, metric) for name in run.cohorts for metric in run.metrics_of(name)]:
-        ranking, (label, factor, _) = run.ranking(cohort, metric), METRICS[metric]
-        row = {
-            "cohort": run.label(cohort),
-            "metric": label,
-            "best model": ranking.index[0],
-            "score": ranking.iloc[0] * factor,
-        }
-        if len(ranking) > 1:
-            test = run.tests.get((cohort, metric, frozenset(ranking.index[:2])))
-            verdict = (
-                "not tested" if test is None else f"{'▲ yes' if test.q_value < 0.05 else 'no'}, q = {test.q_value:.2g}"
-            )
-            row |= {"runner-up": ranking.index[1], "its score": ranking.iloc[1] * factor, "significant lead": verdict}
-        rows.append(row)
-    table = pd.DataFrame(rows)
-    blocks: list[Block] = ["No cohort gave a score."]
-    if "significant lead" in table:
-        wins = table["best model"].value_counts()
-        clear = table["significant lead"][table["best model"] == wins.index[0]].str.startswith("▲", na=False).sum()
-        blocks = [
-            f"{wins.index[0]} is best in {wins.iloc[0]} of {len(table)} combinations of cohort and "
-            "metric, and its lead "
-            f"over the runner-up is significant in {clear} of them (false discovery rate 5%)."
-        ]
-    elif rows:
-        blocks = ["Only one model was run, so there is nothing to compare."]
-    return run.section(
-        f"Which model is best: {run.name}", [*blocks, Table("The best model for each cohort and metric.", table)]
-    )
-
-
-def score_section(run: Benchmark) -> Section:
-    folds = run.frame(
-        "SELECT model, cohort, metric, value FROM scores WHERE run = $1 AND analysis = 'overall' ORDER BY fold"
-    )
-    published = run.frame("FROM reference_comparison WHERE run = $1")
-    blocks: list[Block] = [_spread(run, cohort, folds, published) for cohort in run.cohorts if run.metrics_of(cohort)]
-    board = run.frame(
-        "SELECT * EXCLUDE (run) REPLACE (1000 * ventricles_mae AS ventricles_mae) FROM leaderboard WHERE run = $1"
-    )
-    blocks.append(
-        Table("Leaderboard: the means over folds.", board.rename(columns={k: v[0] for k, v in METRICS.items()}), True)
-    )
-    caption = (
-        "Beside the scores that Zhang et al. released. They compare only if the cohorts and the budget are the paper's."
-    )
-    blocks += [Table(caption, published.drop(columns="run")), *_grids(run)]
-    notes = pd.DataFrame({"note": json.loads(run.record["notes"])})
-    return run.section("Scores", [*blocks, Table("What could not be scored, and why.", notes, True)])
-
-
-def _spread(run: Benchmark, cohort: str, folds: pd.DataFrame, published: pd.DataFrame) -> Plot:
-    metrics, models = run.metrics_of(cohort), list(run.colours)
-    titles = [f"{METRICS[m][0]}, {'higher' if METRICS[m][2] else 'lower'} is better" for m in metrics]
-    figure, axes = panels(titles, height=0.95 + 0.24 * len(models), left=1.15, share_y=True)
-    own, theirs = folds[folds["cohort"] == cohort], published[published["cohort"] == cohort].set_index("model")
-    for metric, panel in zip(metrics, axes, strict=True):
-        factor = METRICS[metric][1]
-        for at, model in enumerate(models):
-            values = own["value"][(own["model"] == model) & (own["metric"] == metric)].to_numpy() * factor
-            if len(values):
-                panel.plot(values, np.full(len(values), at), "o", ms=4, mew=0, alpha=0.4, color=run.colours[model])
-                panel.plot(values.mean(), at, "|", ms=14, mew=2.5, color=run.colours[model])
-            if model in theirs.index:
-                panel.plot(theirs.loc[model, f"reference_{metric}"] * factor, at, "D", ms=5, mfc="none", color="black")
-        panel.set(yticks=range(len(models)), yticklabels=models, ylim=(len(models) - 0.5, -0.5))
-    return Plot(
-        f"Scores on {run.label(cohort)}. A dot is a fold and a bar their mean"
-        + "; a diamond is the published score" * bool(len(theirs))
-        + ".",
-        figure,
-    )
-
-
-def _grids(run: Benchmark) -> Iterator[Block]:
-    if len(run.colours) < 2:
-        return
-    yield (
-        "In the grids, ▲ means that the row's model is better than the column's at q < 0.05, and ▼ that it is worse. "
-        "One, two or three stars stand for p below 0.05, 0.001 or 0.00001."
-    )
-    for cohort in run.cohorts:
-        rows = []
-        for metric in run.metrics_of(cohort):
-            order = list(run.ranking(cohort, metric).index)
-            for model in order:
-                cells = {}
-                for other in run.colours:
-                    test = run.tests.get((cohort, metric, frozenset((model, other))))
-                    cells[other] = "" if test is None else _verdict(test, order.index(model) < order.index(other))
-                rows.append([METRICS[metric][0], model, *cells.values()])
-        yield Table(
-            f"Significance on {cohort}.",
-            pd.DataFrame(rows, columns=["metric", "model", *run.colours]),
-            cohort != run.cohorts[0],
-        )
-
-
-def _verdict(test: pd.Series, better: bool) -> str:
-    if test.q_value >= 0.05:
-        return "n.s."
-    return ("▲ " if better else "▼ ") + "*" * sum(test.p_value < limit for limit in (0.05, 0.001, 0.00001))
+def _shown_scores(scores: pd.DataFrame) -> Iterator[int]:
+    """The rows that may be shown. With the overall score, the strata that are shown give the score of the rest."""
+    families: dict[tuple, list] = {}
+    totals = {}
+    for row in scores.itertuples():
+        score = (row.model, row.cohort, row.metric)
+        if row.analysis == "overall" and row.enough:
+            totals[score] = row.people
+        # The years divide one whole between them, and so do the subgroups of one characteristic.
+        family = "" if row.analysis == "year" else row.stratum.partition("=")[0]
+        families.setdefault((score, row.analysis, family), []).append(row)
+    for (score, *_), rows in families.items():
+        if score in totals:
+            parts = {row.Index: row.people for row in rows}
+            # One person can be in several years.
+            whole = max(totals[score], sum(parts.values()))
+            yield from shown_parts(parts, [whole], [row.Index for row in rows if not row.enough])

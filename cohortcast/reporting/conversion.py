@@ -8,6 +8,7 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 
+from cohortcast.reporting.disclosure import FEWEST, HIDDEN, few, near, pooled, rounded, sides_sql
 from cohortcast.reporting.page import Block, Plot, Section, Table
 from cohortcast.reporting.plots import colours, panels
 from cohortcast.schema import store
@@ -17,40 +18,91 @@ _MOST_CURVES = 8
 _GROUP = ["population", "horizon_months"]
 
 
-def conversion_section(con: Connection, record: dict) -> Section:
+def conversion_section(con: Connection, record: dict, counts: dict[str, list[int]]) -> Section:
+    """`counts` has the exact counts of each cohort's people that are on the page, and gains this section's."""
+
     def frame(query: str) -> pd.DataFrame:
         return con.execute(query, [record["run"]]).df()
 
     cohort = json.loads(record["settings"])["cohort"]
-    summary = frame(
+    # The smaller class counts, and of it only those whom some split tested.
+    large = frame(
+        f"""SELECT cohort, population, horizon_months FROM (
+            SELECT cohort, population, horizon_months, people FROM conversion_inclusion
+            WHERE run = $1 AND step IN ('included sMCI', 'included pMCI')
+            UNION ALL
+            SELECT cohort, population, horizon_months, count(DISTINCT participant_id)
+            FROM conversion_predictions JOIN conversion_labels USING (run, cohort, participant_id, horizon_months)
+            WHERE run = $1 GROUP BY cohort, population, horizon_months, label
+        ) GROUP BY ALL HAVING min(people) >= {FEWEST}"""
+    )
+    stored = frame(
         """SELECT conversion_summary.* EXCLUDE (run), auc_sd FROM conversion_summary JOIN (
             SELECT run, cohort, population, horizon_months, model, features, stddev(value) AS auc_sd
             FROM conversion_scores WHERE run = $1 AND metric = 'auc' GROUP BY ALL
         ) USING (run, cohort, population, horizon_months, model, features)
         ORDER BY cohort, population, horizon_months, auc DESC"""
     )
+    summary = stored.merge(large)
     tests = frame(
-        "SELECT * EXCLUDE (run, cohort, test, family, people, statistic) FROM conversion_comparisons "
-        "WHERE run = ? ORDER BY ALL"
-    )
+        "SELECT * EXCLUDE (run, test, family, people, statistic) FROM conversion_comparisons WHERE run = ? ORDER BY ALL"
+    ).merge(large)
     included = frame(
         """SELECT cohort, population, horizon_months, step, people FROM conversion_inclusion WHERE run = ?
         ORDER BY cohort, population, horizon_months, position"""
     )
+    calibration = frame("SELECT * EXCLUDE (run) FROM conversion_calibration WHERE run = ? ORDER BY ALL")
+    included, calibration = _with_safe_counts(included, _without_near_estimates(calibration), cohort, counts)
     own = summary[summary["cohort"] == cohort]
+    hidden = f"Scores are left out where fewer than {FEWEST} stable or {FEWEST} progressive people were tested."
     blocks: list[Block] = [
         *(_answer(rows, tests, cohort) for _, rows in own.groupby(_GROUP)),
+        *[hidden] * (len(summary) < len(stored)),
         Table("Feature sets. Means over the splits.", _tidy(summary.dropna(axis=1, how="all"))),
         Table("Who was included. A person can lack several features.", _tidy(included), len(included) > 15),
-        _roc(frame, own),
+        *_roc(frame, own),
         Table("Corrected resampled t-tests between experiments; the sign is a minus b.", _tidy(tests), True),
-        Table(
-            "Calibrated risk against Kaplan-Meier, for everyone with MCI at baseline.",
-            _tidy(frame("SELECT * EXCLUDE (run) FROM conversion_calibration WHERE run = ? ORDER BY ALL")),
-        ),
+        Table("Calibrated risk against Kaplan-Meier, for everyone with MCI at baseline.", _tidy(calibration)),
         *_weight_maps(con, record["run"]),
     ]
     return Section(f"Conversion from MCI: {record['run']}", blocks, record["simulated"])
+
+
+def _with_safe_counts(
+    included: pd.DataFrame, calibration: pd.DataFrame, trained_on: str, counts: dict[str, list[int]]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The steps overlap, so a cohort's counts are all rounded if any two of its groups differ by a few people."""
+    sizes: dict[str, list[int]] = {trained_on: list(calibration["people"])}
+    for (cohort, *_), rows in included.groupby(["cohort", *_GROUP]):
+        steps = rows.set_index("step")["people"]
+        everyone, kept = steps["MCI at baseline"], steps["included sMCI"] + steps["included pMCI"]
+        labelled = everyone - steps.filter(regex="^no label").sum()
+        sizes.setdefault(cohort, []).extend([*steps, kept, labelled, labelled - kept])
+        if few(everyone):
+            # Which steps there are would itself describe these people.
+            included = included.drop(rows.index[1:])
+    exact = [name for name, own in sizes.items() if not any(near(size, [0, *own, *counts[name]]) for size in own)]
+    for cohort in exact:
+        counts[cohort] += sizes[cohort]
+    people = included["people"].astype(object)
+    return (
+        included.assign(people=people.where(included["cohort"].isin(exact), people.map(rounded))),
+        calibration if trained_on in exact else calibration.assign(people=calibration["people"].map(rounded)),
+    )
+
+
+def _without_near_estimates(calibration: pd.DataFrame) -> pd.DataFrame:
+    """Two Kaplan-Meier estimates that differ by a few people, or a few conversions, give those people's outcomes."""
+    estimate = ["kaplan_meier", "ci_lower", "ci_upper"]
+    masked, people, conversions = calibration.astype(dict.fromkeys(estimate, object)), list[int](), list[int]()
+    for row in calibration.itertuples():
+        converted = round(row.kaplan_meier * row.people)
+        if near(row.people, people) or near(converted, [row.people, *conversions]):
+            masked.loc[row.Index, estimate] = HIDDEN
+        else:
+            people.append(row.people)
+            conversions.append(converted)
+    return masked
 
 
 def _tidy(frame: pd.DataFrame) -> pd.DataFrame:
@@ -79,10 +131,11 @@ def _answer(rows: pd.DataFrame, tests: pd.DataFrame, cohort: str) -> str:
     return text
 
 
-def _roc(frame: Callable[[str], pd.DataFrame], summary: pd.DataFrame) -> Plot:
+def _roc(frame: Callable[[str], pd.DataFrame], summary: pd.DataFrame) -> Iterator[Plot]:
     counts = frame(
-        """SELECT cohort, population, horizon_months, model, features, cut
+        f"""SELECT cohort, population, horizon_months, model, features, cut
             , count(*) FILTER (label = 'pMCI') AS converted, count(*) FILTER (label = 'sMCI') AS stable
+            , {sides_sql("label = 'pMCI'", "label = 'sMCI'")} AS people
         FROM (
             SELECT *, ceil(100 * cume_dist() OVER (
                 PARTITION BY cohort, population, horizon_months, model, features ORDER BY probability
@@ -100,18 +153,21 @@ def _roc(frame: Callable[[str], pd.DataFrame], summary: pd.DataFrame) -> Plot:
     counts = counts.merge(shown).assign(
         name=lambda rows: rows["features"] + (", " + rows["model"]).where(rows["model"] != "forest", "")
     )
-    groups = list(counts.groupby(_GROUP))
+    if not (groups := list(counts.groupby(_GROUP))):
+        return
     titles = [f"{months} months" + f", {population}" * (population != "main") for (population, months), _ in groups]
     figure, axes = panels(titles, height=3.8, width=4.6 if len(titles) < 3 else 3.3)
     for (_, rows), panel in zip(groups, axes, strict=True):
         palette = colours(sorted(set(rows["name"])))
-        for name, line in rows.groupby("name"):
-            rates = [np.concatenate([[0], line[side].cumsum() / line[side].sum()]) for side in ("stable", "converted")]
+        for name, cuts in rows.groupby("name"):
+            line = cuts[["stable", "converted"]].groupby(np.array(pooled(cuts["people"]))).sum()
+            rates = [np.concatenate([[0], line[side].cumsum() / line[side].sum()]) for side in line]
             panel.plot(*rates, color=palette[name], lw=1.3, label=name)
         panel.plot([0, 1], [0, 1], ":", color="black", lw=1)
         panel.set(xlabel="1 - specificity", ylabel="sensitivity")
         panel.legend(fontsize=7, loc="lower right")
-    return Plot(f"ROC curves of the forests and SVMs. All splits pooled; at most the best {_MOST_CURVES}.", figure)
+    caption = f"ROC curves of the forests and SVMs. All splits pooled; at most the best {_MOST_CURVES}. "
+    yield Plot(caption + "Steps with too few people are joined.", figure)
 
 
 def _weight_maps(con: Connection, run: str) -> Iterator[Plot]:

@@ -11,6 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cohortcast.printing import SIMULATED, write_csv
+from cohortcast.reporting.disclosure import EXPLANATION, HIDDEN
 
 TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True)
 
@@ -72,7 +73,7 @@ def cell_text(value: object) -> str:
 
 
 def _style(value: object) -> str:
-    if isinstance(value, str):
+    if isinstance(value, str) and not re.fullmatch(rf"{HIDDEN}|<\d+|[\d,]+\+", value):
         return {"▲": "better", "▼": "worse"}.get(value[:1], "long" if len(value) > 26 else "")
     return "number"
 
@@ -85,7 +86,9 @@ def _rendered(figure: Figure, kind: str) -> bytes:
 
 def as_html(title: str, sections: list[Section]) -> str:
     shown = [section for section in sections if section.blocks]
-    return TEMPLATES.get_template("page.html").render(title=title, sections=shown, simulated_notice=SIMULATED)
+    return TEMPLATES.get_template("page.html").render(
+        title=title, sections=shown, simulated_notice=SIMULATED, hiding=EXPLANATION
+    )
 
 
 def save_files(sections: list[Section], folder: Path) -> None:
