@@ -130,6 +130,7 @@ def test_compared_sets_share_people_and_splits_and_losses_are_counted(study):
     forests = "model_a = 'forest' AND model_b = 'forest' AND metric = 'auc' AND run = 's'"
     assert study.one(f"SELECT count(*) FROM conversion_comparisons WHERE {forests}") == 6
     assert "SIMULATED" in str(study.result)
+    assert "The t1 maps are: space-Ixi549Space modulated-on." in study.result.notes
 
 
 def test_the_weight_maps_find_the_planted_regions(study):
@@ -212,9 +213,7 @@ def test_finding_maps_in_caps_and_in_a_table(space):
     space.write(f"caps/subjects/sub-AIBL7/ses-M00/t1/spm/dartel/group-a/{stem}_fwhm-8mm_probability.nii.gz", "")
     space.write(f"caps/subjects/sub-AIBL7/ses-M00/t1/spm/segmentation/normalized_space/{stem}_probability.nii.gz", "")
     space.write(f"caps/subjects/sub-AIBL8/ses-M036/t1/spm/dartel/group-a/{stem}_probability.nii.gz", "")
-    with pytest.raises(UserError, match=r"several t1 maps.*--image-filter"):
-        find_images(space.folder / "caps", "c", people, [])
-    assert find_images(space.folder / "caps", "c", people, ["!fwhm"]) == {"t1": {("c", "7"): wanted}}
+    assert find_images(space.folder / "caps", "c", people, []) == {"t1": {("c", "7"): wanted}}
     table = space.write("maps.csv", "Participant ID;FDG\n8;pet/8.nii\n")
     assert find_images(table, "c", people, []) == {"fdg": {("c", "8"): space.folder / "pet/8.nii"}}
 
@@ -261,6 +260,7 @@ def test_the_papers_tables_run_as_far_as_the_data_allow(study, new_space):
     [
         ({"features": "base+ravl"}, "Did you mean 'ravlt'"),
         ({"features": "t1-score"}, "--images"),
+        ({"smooth": 4}, "Pass --images too"),
         ({"features": "moca"}, "lacks moca"),
     ],
 )

@@ -18,7 +18,7 @@ from cohortcast.flows.arguments import as_list, check_numbers
 from cohortcast.flows.engine import step, verb
 from cohortcast.flows.workers import map_tasks
 from cohortcast.mci.experiments import run_split
-from cohortcast.mci.finding import Paths, find_images
+from cohortcast.mci.finding import Paths, describe_maps, find_images
 from cohortcast.mci.imaging import load_modality, transfer_cost
 from cohortcast.mci.people import SCORES, feature_sets, read_features, read_labels
 from cohortcast.mci.risk import estimate_risks
@@ -77,7 +77,8 @@ def conversion(
     splits
         The number of stratified 80/20 splits.
     images, image_filter, smooth
-        A CAPS folder or a table of NIfTI paths; words that a CAPS path must hold; a smoothing FWHM in mm.
+        A CAPS folder or a table of NIfTI paths; words that a CAPS path must hold, where the
+        default maps will not do; a smoothing FWHM in mm.
     paper_tables
         Run the paper's Tables 2 to 8, as far as the data allow, in place of `features` and `horizon`.
     run, seed, workers, db
@@ -97,13 +98,11 @@ def conversion(
         sets = feature_sets(con, names)
         labels = {months: pd.concat(read_labels(con, name, months) for name in cohorts) for months in horizons}
         study = Study(cohorts, read_features(con, cohorts), labels, [])
-    paths = (
-        find_images(Path(images).expanduser(), cohort, study.features.index, as_list(image_filter)) if images else {}
-    )
-    if features:
-        paths = _needed(paths, sets)
+    paths = _find_maps(images, study, as_list(image_filter), smooth, sets if features else {})
+    maps = describe_maps(paths, smooth)
+    study.notes += [f"The {name} maps are: {kind}." for name, kind in maps.items()]
     settings = {"cohort": cohort, "test": cohorts[1:], "horizons": horizons, "splits": splits, "seed": seed}
-    settings |= {"images": sorted(paths), "smooth": smooth, "paper_tables": paper_tables}
+    settings |= {"images": sorted(paths), "maps": maps, "smooth": smooth, "paper_tables": paper_tables}
     data = run_record.fingerprint(study.features.reset_index(), *(found.reset_index() for found in labels.values()))
     with run_record.begin(db, run, "conversion", settings, data) as record, ExitStack() as scratch:
         step("images", _add_images, study, paths, record, scratch, workers)
@@ -130,14 +129,21 @@ def _horizons(given: int | str | Sequence[int]) -> list[int]:
     return as_list(map(int, as_list(given)))
 
 
-def _needed(paths: Paths, sets: dict[str, list[str]]) -> Paths:
-    """The modalities whose scores the sets name, or all if they name none."""
+def _find_maps(
+    images: str | os.PathLike[str] | None, study: Study, words: list[str], smooth: float, sets: dict[str, list[str]]
+) -> Paths:
+    """The maps of the modalities whose scores the sets name, or of all if they name none."""
+    if not images and (words or smooth):
+        raise UserError("--image-filter and --smooth apply to maps. Pass --images too, or leave them out.")
     named = [name for name, score in SCORES.items() if any(score in columns for columns in sets.values())]
+    paths: Paths = {}
+    if images:
+        paths = find_images(Path(images).expanduser(), study.cohorts[0], study.features.index, words, named)
     if lacking := [name for name in named if name not in paths]:
         raise UserError(
             f"The image scores need {some(lacking)} maps. Pass --images, with a folder or table that has them."
         )
-    return {name: paths[name] for name in named} or paths
+    return paths
 
 
 def _add_images(study: Study, paths: Paths, record: run_record.Run, scratch: ExitStack, workers: int | None) -> None:
