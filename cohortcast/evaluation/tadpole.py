@@ -1,4 +1,4 @@
-"""The TADPOLE challenge's submission layout and metrics, with MMSE in the place of ADAS13."""
+"""The TADPOLE challenge's submission layout, and its metrics as the organisers' final scorer computes them."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,8 @@ from cohortcast import metrics
 from cohortcast.models.panel import CEILINGS, PROBABILITIES
 from cohortcast.schema.catalogue import DIAGNOSES
 
-NAMES = {"mmse": "MMSE", "ventricles_icv": "Ventricles_ICV"}
+# A target that is not forecast stays blank, which the scorer reads as left out. It ignores the MMSE columns.
+NAMES = {"adas13": "ADAS13", "ventricles_icv": "Ventricles_ICV", "mmse": "MMSE"}
 _CLASSES = [f"{name} relative probability" for name in ("CN", "MCI", "AD")]
 
 
@@ -39,30 +40,45 @@ def with_intervals(forecast: pd.DataFrame, horizons: np.ndarray, errors: pd.Data
 def score_submission(table: pd.DataFrame, truth: pd.DataFrame) -> dict[str, float]:
     """Score each true visit against the forecast nearest in date.
 
-    `truth` has participant_id, visit_date, diagnosis, mmse, scan_date and ventricles_icv.
+    `truth` has participant_id, visit_date, diagnosis, mmse, scan_date and ventricles_icv, of people
+    who are in `table`.
     """
-    forecasts = table.assign(
-        date=pd.to_datetime(table["Forecast Date"]).astype("datetime64[s]"), RID=table["RID"].astype(object)
-    )
-
-    def nearest(value: str, date: str) -> pd.DataFrame:
-        found = (
-            truth.reindex(columns=["participant_id", date, value]).dropna().set_axis(["RID", "date", "truth"], axis=1)
-        )
-        found = found[found["RID"].isin(table["RID"])].astype({"RID": object, "date": "datetime64[s]"})
-        return pd.merge_asof(
-            found.sort_values("date"), forecasts.sort_values("date"), on="date", by="RID", direction="nearest"
-        )
-
-    rows = nearest("diagnosis", "visit_date")
-    classes, probabilities = rows["truth"].map(DIAGNOSES.index).to_numpy(float), rows[_CLASSES].to_numpy(float)
-    scores = {"mauc": metrics.mauc(classes, probabilities), "bca": metrics.bca(classes, probabilities)}
+    diagnoses, forecasts = _paired(table, truth, "diagnosis", "visit_date")
+    scores = _diagnosis_scores(np.array([*map(DIAGNOSES.index, diagnoses)], float), forecasts[_CLASSES].to_numpy(float))
     for name, date, stem in [("mmse", "visit_date", "mmse"), ("ventricles_icv", "scan_date", "ventricles")]:
-        if len(rows := nearest(name, date)):
-            columns = ["truth", NAMES[name], *(f"{NAMES[name]} 50% CI {side}" for side in ("lower", "upper"))]
-            found, forecast, lower, upper = rows[columns].to_numpy(float).T
-            errors, confidence = np.abs(forecast - found), 1 / np.maximum(upper - lower, 1e-12)
-            inside = np.where(np.isnan(lower), np.nan, (lower < found) & (found < upper))
-            scores[f"{stem}_mae"], scores[f"{stem}_wes"] = errors.mean(), (confidence * errors).sum() / confidence.sum()
-            scores[f"{stem}_cpa"] = abs(inside.mean() - 0.5)
+        found, forecasts = _paired(table, truth, name, date)
+        columns = [NAMES[name], *(f"{NAMES[name]} 50% CI {side}" for side in ("lower", "upper"))]
+        if forecasts[NAMES[name]].notna().any():
+            own = _value_scores(found.astype(float), *forecasts[columns].to_numpy(float).T)
+            scores |= {f"{stem}_{metric}": value for metric, value in own.items()}
     return {name: float(value) for name, value in scores.items() if np.isfinite(value)}
+
+
+def _paired(table: pd.DataFrame, truth: pd.DataFrame, name: str, date: str) -> tuple[np.ndarray, pd.DataFrame]:
+    """A target's true values in the file's order, and the row of the submission for each."""
+    found = truth.reindex(columns=["participant_id", date, name]).dropna()
+    people = pd.Index(table["RID"].unique())
+    months = pd.to_datetime(table["Forecast Date"][: len(table) // len(people)]).to_numpy()
+    gaps = np.abs(pd.to_datetime(found[date]).to_numpy()[:, None] - months)
+    # A day midway between two months goes where this sort puts it, as in the scorer; argmin would differ.
+    nearest = gaps.argsort(axis=1)[:, 0]
+    return found[name].to_numpy(), table.iloc[people.get_indexer(found["participant_id"]) * len(months) + nearest]
+
+
+def _diagnosis_scores(classes: np.ndarray, relative: np.ndarray) -> dict[str, float]:
+    probabilities = relative / relative.sum(axis=1, keepdims=True)
+    fair = metrics.mauc(classes, probabilities)
+    scores = {"mauc": fair, "bca": metrics.bca(classes, probabilities)}
+    # The scorer ranks equal probabilities by their order in the truth file, where the rest of cohortcast halves them.
+    by_order = metrics.mauc(classes, probabilities.argsort(axis=0, kind="stable").argsort(axis=0))
+    if np.isfinite(fair) and not np.isclose(fair, by_order, rtol=0, atol=1e-12):
+        scores |= {"mauc": by_order, "mauc_ties_halved": fair}
+    return scores
+
+
+def _value_scores(found: np.ndarray, forecast: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> dict[str, float]:
+    errors, widths = np.abs(forecast - found), np.abs(upper - lower)
+    # An interval with no width would take all the weight, so then all weigh the same, as they do with no intervals.
+    weights = 1 / widths if (widths > 0).all() else None
+    inside = (lower < found) & (found < upper)
+    return {"mae": errors.mean(), "wes": np.average(errors, weights=weights), "cpa": abs(inside.mean() - 0.5)}

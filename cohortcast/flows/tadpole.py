@@ -6,19 +6,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cohortcast.errors import UserError, require_between
+from cohortcast.errors import UserError, require_between, some
 from cohortcast.etl.adapter import read_table
 from cohortcast.evaluation.tadpole import score_submission, submission, with_intervals
 from cohortcast.features import months_ahead, read_visits
 from cohortcast.forecasting import StoredModel
 from cohortcast.printing import replacing, write_csv
+from cohortcast.progress import log
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import DAYS_PER_MONTH
 
 _TRUTH = {
     "participant_id": "RID",
     "visit_date": "CognitiveAssessmentDate",
-    "diagnosis": "Diagnosis",
+    "diagnosis": {"from": "Diagnosis", "codes": {"0": "CN", "1": "MCI", "2": "DEM"}},
     "mmse": "MMSE",
     "_scan_date": {"from": "ScanDate", "kind": "date"},
     "_ventricles_icv": {"from": "Ventricles", "kind": "number"},
@@ -44,13 +45,14 @@ def tadpole(
     """Write a submission for the months from `start` (YYYY-MM; by default after the cohort's last visit).
 
     Only visits before `start` are used. With a `truth` file in the layout of TADPOLE's D4, returns its
-    mAUC and BCA, and MAE, WES and CPA for MMSE and ventricles.
+    mAUC and BCA, and MAE, WES and CPA for MMSE and ventricles. ADAS13 is left blank.
     """
     require_between("--months", months, 60, 360)
-    path, answers = store.output_path(db, output), _read_truth(Path(truth)) if truth else None
+    path, answers = store.output_path(db, output), _read_truth(Path(truth).expanduser()) if truth else None
     with store.read_current(db) as con:
         stored = StoredModel.read(con, run, model)
         visits = read_visits(con, [cohort], markers=stored.settings["markers"]).dropna(subset="visit_date")
+        people = store.column(con, "SELECT participant_id FROM participants WHERE cohort = ? ORDER BY 1", cohort)
         errors = con.execute(_ERRORS, [run, stored.name]).df()
         last_trained = (
             "SELECT max(visit_date) FROM timepoints SEMI JOIN (FROM splits WHERE run = ?) USING (cohort, "
@@ -73,6 +75,10 @@ def tadpole(
     if visits.empty:
         raise UserError(f"The cohort '{cohort}' has no visit before {first}. Choose a later --start.")
     last = visits.drop_duplicates("person", keep="last")
+    if truth and answers is not None:
+        _require_forecastable(Path(truth).name, answers, last.set_index("participant_id")["visit_date"])
+    if absent := sorted(set(people) - set(last["participant_id"])):
+        log.warning(f"{len(absent):,} people have no dated visit before {first}, and so no forecast: {some(absent)}.")
     horizons = (dates.to_numpy() - last[["visit_date"]].to_numpy()) / np.timedelta64(1, "D") / DAYS_PER_MONTH
     forecast = with_intervals(stored.forecast(visits, months_ahead(visits, horizons)), horizons.ravel(), errors)
     table = submission(last["participant_id"].to_numpy(), dates, forecast)
@@ -87,4 +93,30 @@ def _read_truth(path: Path) -> pd.DataFrame:
     frame = read_table(path, "truth", table, advice).rename(columns=lambda name: name.lstrip("_"))
     if "ventricles_icv" in frame and (frame["ventricles_icv"] > 1).any():
         raise UserError(f"In {path.name}, Ventricles must already be divided by ICV.")
+    frame = frame.reindex(columns=["line", *(name.lstrip("_") for name in _TRUTH)])
+    dated = {
+        "CognitiveAssessmentDate": ["visit_date", "diagnosis", "mmse"],
+        "ScanDate": ["scan_date", "ventricles_icv"],
+    }
+    for title, (date, *values) in dated.items():
+        if len(lines := frame["line"][frame[date].isna() & frame[values].notna().any(axis=1)]):
+            raise UserError(f"{path.name}, line {lines.iloc[0]}: a value has no {title}. Add it, or blank the value.")
+    if frame[["diagnosis", "mmse", "ventricles_icv"]].isna().all(axis=None):
+        raise UserError(f"{path.name} has no Diagnosis, MMSE or Ventricles to score against. {advice}")
     return frame
+
+
+def _require_forecastable(file: str, truth: pd.DataFrame, last_visits: pd.Series) -> None:
+    """Scores of only some of the people, or of visits that the forecast saw, would not be the challenge's."""
+    ids = truth["participant_id"].astype(object)
+    if len(absent := ids[~ids.isin(last_visits.index)].unique()):
+        raise UserError(
+            f"{file} has {len(absent):,} people with no forecast, for which TADPOLE rejects a submission: "
+            f"{some(absent)}. The cohort's ids are like {last_visits.index[0]}. Ingest their earlier visits, or take "
+            "their rows out of the file."
+        )
+    if len(lines := truth["line"][pd.to_datetime(truth["visit_date"]) <= ids.map(last_visits)]):
+        raise UserError(
+            f"{file}, line {lines.iloc[0]}: the forecast would be made from this visit or a later one. "
+            "Choose a --start before the file's visits."
+        )
