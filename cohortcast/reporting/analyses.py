@@ -79,7 +79,7 @@ def _reliability(run: Benchmark) -> Iterator[Plot]:
                 line = sums.div(sums["visits"], axis=0)
                 panel.plot(line["forecast"], line["found"], "o-", ms=3, lw=1.2, color=run.colours[model])
             panel.set(xlabel="forecast probability", ylabel="share with dementia")
-        caption = "Calibration of the probability of dementia. A calibrated model follows the dotted line. "
+        caption = "Calibration of the probability of dementia. A calibrated model's dots lie on the dotted line. "
         yield Plot(caption + "Tenths with too few people are joined.", figure)
 
 

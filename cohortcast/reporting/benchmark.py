@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pandas as pd
 
 from cohortcast.reporting.characteristics import Described
@@ -29,23 +30,16 @@ class Benchmark:
         self.settings = json.loads(record["settings"])
         self.cohorts, self.colours = self.settings["train"] + self.settings["test"], colours(self.settings["models"])
         self.described = {cohort: Described(con, self.name, cohort) for cohort in self.cohorts}
-        self.withheld = {cohort: why for cohort in self.cohorts if (why := self._why_withheld(cohort, earlier))}
         stored = self.frame(
             """SELECT model, cohort, analysis, stratum, metric, avg(value) AS value, min(people) AS smallest_fold
                 , CASE WHEN list_contains($2, cohort) THEN sum(people) ELSE max(people) END::INTEGER AS people
             FROM scores WHERE run = $1 GROUP BY model, cohort, analysis, stratum, metric ORDER BY ALL""",
             self.settings["train"],
         )
-        rare, rare_in_a_fold = self._rare_diagnoses()
-        of_diagnosis = stored["metric"].isin(OF_DIAGNOSIS)
-        # A score of diagnoses sets at least two groups against each other.
-        needed = FEWEST * (1 + of_diagnosis)
-        stored["enough"] = (stored["people"] >= needed) & ~(of_diagnosis & stored["cohort"].isin(rare))
-        stored["enough"] &= ~stored["cohort"].isin(list(self.withheld))
-        # All folds or none, since the others and their mean would give a small one.
-        stored["by_fold"] = (stored["smallest_fold"] >= needed) & ~(
-            of_diagnosis & stored["cohort"].isin(rare_in_a_fold)
-        )
+        scored = stored.groupby("cohort")["people"].max()
+        self.people = {cohort: own.people or scored.get(cohort, 0) for cohort, own in self.described.items()}
+        self.withheld = {cohort: why for cohort in self.cohorts if (why := self._why_withheld(cohort, earlier))}
+        stored = self._judged(stored)
         self.means = stored.loc[sorted(_shown_scores(stored))]
         self.overall = self.means[self.means["analysis"] == "overall"]
         self.hidden = stored[(stored["analysis"] == "overall") & ~stored["enough"]]
@@ -53,24 +47,36 @@ class Benchmark:
         self.tests = {(t.cohort, t.metric, frozenset((t.model_a, t.model_b))): t for t in tests.itertuples()}
 
     def _why_withheld(self, cohort: str, earlier: Sequence["Benchmark"]) -> str | None:
-        people = self.described[cohort].people
-        if few(people):
+        if few(self.people[cohort]):
             return f"the run has fewer than {FEWEST} of its people."
         for run in (run for run in earlier if cohort in run.cohorts and cohort not in run.withheld):
-            if near(people, [run.described[cohort].people]):
+            if near(self.people[cohort], [run.people[cohort]]):
                 return f"this run and {run.name} differ by fewer than {FEWEST} of its people."
         return None
 
-    def _rare_diagnoses(self) -> tuple[list[str], list[str]]:
-        """The cohorts in which no two diagnoses were found in enough people: in all folds together, and in some."""
-        rare = self.frame(
-            f"""SELECT cohort, fold FROM (
+    def _judged(self, scores: pd.DataFrame) -> pd.DataFrame:
+        """With whether each score rests on `enough` people, and whether it does so `by_fold` too."""
+        # A score of diagnoses sets at least two groups against each other.
+        groups = self.frame(
+            f"""SELECT cohort, fold, count(*) FILTER (people >= {FEWEST}) >= 2 AS two FROM (
                 SELECT cohort, fold, true_diagnosis, count(DISTINCT participant_id) AS people
                 FROM predictions WHERE run = $1 AND true_diagnosis IS NOT NULL
                 GROUP BY cohort, true_diagnosis, ROLLUP (fold)
-            ) GROUP BY ALL HAVING count(*) FILTER (people >= {FEWEST}) < 2"""
+            ) GROUP BY ALL"""
         )
-        return list(rare["cohort"][rare["fold"].isna()]), list(rare["cohort"])
+        # Once a cohort's rows are removed, only its baseline diagnoses are left to go by.
+        two = {name: sorted(own.diagnoses.values())[-2] >= FEWEST for name, own in self.described.items()}
+        two |= groups[groups["fold"].isna()].set_index("cohort")["two"].to_dict()
+        two_by_fold = groups.groupby("cohort")["two"].all()
+        cohorts, other = scores["cohort"], ~scores["metric"].isin(OF_DIAGNOSIS)
+        needed = np.where(other, FEWEST, 2 * FEWEST)
+        return scores.assign(
+            enough=(scores["people"] >= needed)
+            & (other | cohorts.isin([name for name in two if two[name]]))
+            & ~cohorts.isin(list(self.withheld)),
+            # All folds or none, since the others and their mean would give a small one.
+            by_fold=(scores["smallest_fold"] >= needed) & (other | cohorts.isin(two_by_fold.index[two_by_fold])),
+        )
 
     def frame(self, query: str, *parameters: object) -> pd.DataFrame:
         return self.con.execute(query, [self.name, *parameters]).df()

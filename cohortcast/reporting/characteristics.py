@@ -112,6 +112,8 @@ def characteristics_table(run: str, described: dict[str, Described], shown: dict
         },
         index=list(dict.fromkeys(row["characteristic"] for row in rows)),
     )
+    # That a diagnosis has rows says that someone has it.
+    table = table[~table.index.astype(str).str.contains(": |dementia") | (table.fillna(HIDDEN) != HIDDEN).any(axis=1)]
     caption = (
         f"Participant characteristics in the run {run}. Mean ± sd or counts; each cohort is tested against the first, "
         "and * marks q < 0.05."

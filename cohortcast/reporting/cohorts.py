@@ -21,7 +21,7 @@ _FEW = "few"
 
 def head_counts(con: Connection, cohorts: list[str], runs: list[Benchmark]) -> dict[str, list[int]]:
     """Each cohort's totals, from which a reader could subtract: its people now, those followed, and each run's."""
-    counts = {cohort: [run.described[cohort].people for run in runs if cohort in run.cohorts] for cohort in cohorts}
+    counts = {cohort: [run.people[cohort] for run in runs if cohort in run.cohorts] for cohort in cohorts}
     for row in store.rows(con, f"SELECT cohort, participants, followed FROM cohort_summary {_CHOSEN}", cohorts):
         counts[row["cohort"]] += [row["participants"], row["followed"]]
     return counts
@@ -97,28 +97,27 @@ def _follow_up(con: Connection, cohorts: list[str]) -> Iterator[Plot]:
         ) GROUP BY cohort, years ORDER BY cohort, years""",
         [cohorts],
     ).df()
-    bars = {
-        cohort: own.groupby(np.array(pools)).agg(
-            first=("years", "min"), last=("years", "max"), people=("people", "sum")
-        )
-        for cohort in cohorts
-        if (pools := pooled((own := counts[counts["cohort"] == cohort])["sides"]))
-    }
+    bars = {}
+    for cohort in cohorts:
+        own = counts[counts["cohort"] == cohort]
+        # One bar of all the years together would say nothing.
+        if (pools := pooled(own["sides"])) and (pools[-1] or len(pools) == 1):
+            by_pool = own.groupby(np.array(pools))
+            bars[cohort] = by_pool.agg(first=("years", "min"), last=("years", "max"), people=("people", "sum"))
     if not bars:
         return
     figure, axes = panels(list(bars), height=2.1)
     for own, panel in zip(bars.values(), axes, strict=True):
-        # A joined bar starts where the one before ends, and the last is left open, so no edge is the longest follow-up.
-        joined, ends = own["first"] < own["last"], own["last"] + 1
-        starts = own["first"].mask(joined, ends.shift(fill_value=0))
-        is_open = joined & (own.index == own.index[-1])
-        widths = (ends - starts).mask(is_open, 1)
-        panel.bar(starts, own["people"], widths - 0.08, align="edge", color="#5b7c99")
-        for start, people in zip(starts[is_open], own["people"][is_open], strict=True):
-            panel.text(start + 0.46, people, f"{start}+", ha="center", va="bottom", size=8)
-        panel.locator_params(integer=True)
-        panel.set(xlabel="years of follow-up", ylabel="people")
-    yield Plot("Follow-up. Years with too few people are joined.", figure)
+        # A joined bar starts where the one before ends, and the last is left open, so no label is one person's year.
+        starts, ends = own["last"].shift(fill_value=-1) + 1, [*(f"-{year}" for year in own["last"].iloc[:-1]), "+"]
+        labels = [
+            f"{start}{end}" if first < last else str(first)
+            for start, end, first, last in zip(starts, ends, own["first"], own["last"], strict=True)
+        ]
+        panel.bar(own.index, own["people"], 0.92, color="#5b7c99")
+        panel.set_xticks(own.index, labels, size=7, rotation=90 * (len(labels) > 9))
+        panel.set(ylabel="people")
+    yield Plot("Follow-up. Whole years; those with too few people are joined.", figure)
 
 
 def _missingness(con: Connection, cohorts: list[str], *, folded: bool) -> Table:

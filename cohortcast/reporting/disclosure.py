@@ -55,17 +55,16 @@ def pooled(bins: Iterable[Sequence[Iterable[str]]]) -> list[int]:
 
     A bin is its people on each side, such as with and without dementia. No side of a pool has a few people.
     """
-    pools: list[list[Sequence[Iterable[str]]]] = []
-
-    def small(pool: list[Sequence[Iterable[str]]]) -> bool:
-        return any(few(len(set[str]().union(*side))) for side in zip(*pool, strict=True))
-
-    for sides in bins:
-        if not pools or not small(pools[-1]):
-            pools.append([])
-        pools[-1].append(sides)
-    while pools and small(pools[-1]):
-        rest = pools.pop()
-        if pools:
-            pools[-1] += rest
-    return [number for number, pool in enumerate(pools) for _ in pool]
+    listed = list(bins)
+    # For each number of bins from the first, the finest pooling that they allow.
+    finest: dict[int, list[int]] = {0: []}
+    for start in range(len(listed)):
+        if (before := finest.get(start)) is None:
+            continue
+        number, sides = before[-1] + 1 if before else 0, [set[str]() for _ in listed[start]]
+        for end in range(start + 1, len(listed) + 1):
+            for side, people in zip(sides, listed[end - 1], strict=True):
+                side.update(people)
+            if not any(few(len(side)) for side in sides) and number > finest.get(end, [-1])[-1]:
+                finest[end] = before + [number] * (end - start)
+    return finest.get(len(listed), [])

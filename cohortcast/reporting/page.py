@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cohortcast.printing import SIMULATED, write_csv
-from cohortcast.reporting.disclosure import EXPLANATION, HIDDEN
+from cohortcast.reporting.disclosure import EXPLANATION
 
 TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True)
 
@@ -26,7 +26,15 @@ class Table:
     @property
     def rows(self) -> list[list[tuple[str, str]]]:
         """Each cell's text and its style."""
-        return [[(cell_text(value), _style(value)) for value in row] for row in self.frame.itertuples(index=False)]
+        # A word among numbers, such as "hidden", lines up with them.
+        numeric = [any(not isinstance(value, str) for value in column.dropna()) for _, column in self.frame.items()]
+        return [
+            [
+                (cell_text(value), "number" if number else _style(value))
+                for value, number in zip(row, numeric, strict=True)
+            ]
+            for row in self.frame.itertuples(index=False)
+        ]
 
 
 @dataclass
@@ -73,9 +81,8 @@ def cell_text(value: object) -> str:
 
 
 def _style(value: object) -> str:
-    if isinstance(value, str) and not re.fullmatch(rf"{HIDDEN}|<\d+|[\d,]+\+", value):
-        return {"▲": "better", "▼": "worse"}.get(value[:1], "long" if len(value) > 26 else "")
-    return "number"
+    text = cell_text(value)
+    return {"▲": "better", "▼": "worse"}.get(text[:1], "long" if len(text) > 26 else "")
 
 
 def _rendered(figure: Figure, kind: str) -> bytes:
