@@ -179,7 +179,12 @@ def tadpole(**arguments: Any) -> None:
 @option("--splits", default=250, show_default=True, help="Stratified 80/20 splits.")
 @option("--test", default="", metavar="X,Y", help="Cohorts that every split's classifiers are applied to.")
 @option("--images", metavar="DIR", help="A Clinica CAPS folder, or a table of NIfTI paths.")
-@option("--image-filter", default="", metavar="WORDS", help="What a CAPS path must hold, such as group-mine,!fwhm.")
+@option(
+    "--image-filter",
+    default="",
+    metavar="WORDS",
+    help="What a CAPS path must hold, where the default maps will not do, such as group-mine,fwhm-8mm.",
+)
 @option("--smooth", default=0.0, metavar="MM", help="Smooth the maps by this FWHM; the paper used 4.")
 @option("--paper-tables", is_flag=True, help="Run the paper's Tables 2 to 8, beside its figures.")
 @new_run
@@ -222,7 +227,7 @@ def refresh(db: str | None) -> None:
 
 
 @command
-@option("--cron", required=True, metavar="EXPR", help="When to refresh, such as '30 2 * * *'.")
+@option("--cron", required=True, metavar="EXPR", help="When to refresh, such as '30 2 * * *' or @daily.")
 @option("--timezone", metavar="ZONE", help="Such as Europe/Paris.  [default: this machine's]")
 def schedule(**arguments: Any) -> None:
     """Serve refresh as a scheduled Prefect deployment, until interrupted."""
@@ -282,3 +287,13 @@ def main() -> None:
         cli()
     except UserError as error:
         sys.exit(f"Error: {printing.printable(str(error))}")
+    except (OSError, UnicodeEncodeError) as error:
+        click.echo(f"Error: {error}. Check the disk and the path, or set PYTHONUTF8=1.", err=True)
+        # Otherwise the exit fails again, on what is still unwritten.
+        sys.stdout = None  # type: ignore[assignment]
+        sys.exit(1)
+    except RuntimeError as error:
+        # This is how DuckDB passes on Ctrl-C.
+        if not isinstance(error.__cause__, KeyboardInterrupt):
+            raise
+        sys.exit("Aborted!")

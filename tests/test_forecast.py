@@ -6,13 +6,11 @@ import pickle
 import zipfile
 
 import numpy as np
-import pandas as pd
 import pytest
 from support import ingest_simulated
 
 import cohortcast
 from cohortcast import UserError
-from cohortcast.evaluation.tadpole import score_submission, submission
 from cohortcast.features import months_ahead, read_visits
 from cohortcast.forecasting import StoredModel
 from cohortcast.models import Forecaster, as_forecast
@@ -145,46 +143,3 @@ def test_recalibration_is_scored_on_other_people_and_travels_with_the_file(bench
     runs = [cohortcast.forecast("c", from_=file, months=36, db=benchmarked.db).run for file in (first, second)]
     means = dict(benchmarked.rows("SELECT run, avg(mmse) FROM forecasts GROUP BY 1"))
     assert means[runs[1]] < means[runs[0]] - 0.5
-
-
-def test_tadpoles_metrics_worked_by_hand():
-    dates = pd.date_range("2018-01-01", periods=2, freq="MS")
-    centre = np.array([28.0, 26, 20, 18])
-    shares = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1]])
-    forecast = as_forecast(
-        shares, centre, mmse_lower_50=centre - [1, 1, 2, 2], mmse_upper_50=centre + np.array([1, 1, 2, 2])
-    )
-    truth = pd.DataFrame(
-        {
-            "participant_id": ["1", "2"],
-            "visit_date": pd.to_datetime(["2018-01-25", "2018-01-05"]),
-            "diagnosis": ["CN", "DEM"],
-            "mmse": [29, 21],
-        }
-    )
-    scores = score_submission(submission(np.array(["1", "2"]), dates, forecast), truth)
-    wes = (3 / 2 + 1 / 4) / (1 / 2 + 1 / 4)
-    assert scores == pytest.approx(
-        {"mauc": 0.75, "bca": (0.5 + 0.5 + 1) / 3, "mmse_mae": 2, "mmse_wes": wes, "mmse_cpa": 0}
-    )
-
-
-def test_a_tadpole_submission(benchmarked):
-    benchmarked.table(CLINIC)
-    truth = benchmarked.write(
-        "d4.csv", "RID,CognitiveAssessmentDate,Diagnosis,MMSE\nonce,2022-03-01,AD,20\ntwice,2022-06-01,MCI,25\n"
-    )
-    file = benchmarked.folder / "TADPOLE_Submission_Us.csv"
-    scores = cohortcast.tadpole("c", "base", file, model="carry-forward", truth=truth, db=benchmarked.db)
-    table = pd.read_csv(file)
-    assert list(table)[:7] == [
-        "RID",
-        "Forecast Month",
-        "Forecast Date",
-        *(f"{d} relative probability" for d in ("CN", "MCI", "AD")),
-        "MMSE",
-    ]
-    assert (len(table), table["Forecast Date"][0], scores["mmse_mae"]) == (120, "2021-02", 3)
-    assert (table["MMSE 50% CI lower"] < table["MMSE 50% CI upper"]).all() and "mmse_wes" in scores
-    with pytest.raises(UserError, match="trained on people of 'adni'"):
-        cohortcast.tadpole("adni", "base", file, start="2003-01", db=benchmarked.db)

@@ -172,3 +172,25 @@ def test_a_database_that_moves_alone_keeps_its_sources(new_space):
     space.table(VISITS)
     space.write("visits.csv", VISITS + "c,2020-01-20,CN,30\n")
     assert new_space(space.db).refresh().ingested[0].participants == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["visits.csv"], "is a source"),
+        (["link.html"], "is a source"),
+        (["export/week1.csv"], "taken for data"),
+        (["other.xlsx"], "not a .html file"),
+        (["cohortcast.duckdb.wal"], "other than the database's"),
+        (["report.html", "export/figures"], "taken for data"),
+    ],
+)
+def test_no_output_overwrites_data_or_is_taken_for_it(space, arguments, message):
+    space.table(VISITS)
+    space.export("table", {"week1.csv": VISITS}, cohort="d")
+    (space.folder / "link.html").hardlink_to(space.folder / "visits.csv")
+    kept = {path: path.read_bytes() for path in (space.write("other.xlsx", "x"), *space.folder.rglob("*.csv"))}
+    named = dict(zip(["output", "files"], (space.folder / name for name in arguments), strict=False))
+    with space.refusing(message):
+        cohortcast.report(**named, db=space.db)
+    assert {path: path.read_bytes() for path in kept} == kept

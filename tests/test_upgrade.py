@@ -20,8 +20,8 @@ def test_every_stored_row_is_still_there_after_the_migration(released, released_
             if table not in ("alembic_version", "provenance"):
                 listed = ", ".join(f'"{name}"' for name in columns if name != "on_vanish")
                 now, then = (
-                    con.execute(f"SELECT {listed} FROM {where}.{table} ORDER BY ALL").fetchall()
-                    for where in ("store", "old")
+                    con.execute(f"SELECT {listed} FROM {where}{table} ORDER BY ALL").fetchall()
+                    for where in ("", "old.")
                 )
                 assert now == then, table
         assert store.column(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cohortcast.errors import UserError
+from cohortcast.flows.arguments import checked
 from cohortcast.flows.benchmark import Benchmarked, benchmark
 from cohortcast.flows.conversion import Converted, conversion
 from cohortcast.flows.forecast import forecast
@@ -30,13 +31,14 @@ class Demonstrated:
         return f"{self.benchmark}\n\n{self.conversion}\n\nThe report, on the same simulated data: {self.report}"
 
 
+@checked
 def demo(*, db: store.Database = None) -> Demonstrated:
     """Write simulated exports beside the database, ingest them, run both studies, forecast and report.
 
     Its cohorts and runs are all named `simulated-...`. Running it again replaces them.
     """
     folder, names = store.locate(db).parent / "cohortcast-demo", [f"simulated-{name}" for name in _SCALES]
-    if store.locate(db).exists():
+    if store.exists(db):
         with store.read_current(db) as con:
             real = "SELECT cohort FROM cohorts WHERE NOT simulated UNION SELECT run FROM runs WHERE NOT simulated"
             if clash := set(store.column(con, real)) & {*names, *_RUNS}:

@@ -2,12 +2,15 @@
 
 import os
 
+from cohortcast.flows.arguments import checked
+from cohortcast.flows.outputs import output_path
 from cohortcast.forecasting import StoredModel
 from cohortcast.schema import store
 from cohortcast.sharing import write_model
 
 
+@checked
 def export(run: str, model: str | None, file: str | os.PathLike[str], *, db: store.Database = None) -> dict:
     """Write a run's fold models of one model (None: the best in validation), and return the model card."""
     with store.read_current(db) as con:
-        return write_model(con, StoredModel.read(con, run, model), store.output_path(db, file))
+        return write_model(con, StoredModel.read(con, run, model), output_path(db, file, ".zip"))

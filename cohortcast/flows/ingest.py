@@ -119,7 +119,7 @@ def _resolved(path: str | os.PathLike[str]) -> Path:
 
 
 def _lookup(db: Path, cohort: str) -> Cohort:
-    if not db.is_file():
+    if not store.exists(db):
         return Cohort(cohort)
     with store.read_current(db) as con:
         return Cohort.lookup(con, cohort, db)

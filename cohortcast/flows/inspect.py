@@ -11,6 +11,7 @@ from cohortcast.etl.export import Export, sort_files
 from cohortcast.etl.mapping import Option
 from cohortcast.etl.registry import adapter_names, get_adapter
 from cohortcast.etl.source import require_encoding
+from cohortcast.flows.arguments import checked
 from cohortcast.schema.catalogue import CATALOGUE
 
 # These use the `table` adapter's column names, so they fit only when the user says so.
@@ -46,6 +47,7 @@ class Inspected:
         return "\n".join([*(f"# {part}" for line in lines for part in line.splitlines()), self.draft])
 
 
+@checked
 def inspect(path: str | os.PathLike[str], *, encoding: str = "utf-8") -> Inspected:
     """Say which adapter fits a file, folder or zip, which tables it has and lacks, and what each would add."""
     path = Path(path).expanduser().resolve()

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from cohortcast.etl.ids import other_spellings
 from cohortcast.etl.summary import sizes
 from cohortcast.features import require_cohorts
 from cohortcast.flows import run_record
+from cohortcast.flows.arguments import checked
 from cohortcast.progress import log
 from cohortcast.schema import store
 from cohortcast.schema.tables import metadata
@@ -38,7 +39,8 @@ class Removed:
         )
 
 
-def withdraw(cohort: str, ids: str | Iterable[str], *, db: store.Database = None) -> int:
+@checked
+def withdraw(cohort: str, ids: str | int | Sequence[str | int], *, db: store.Database = None) -> int:
     """Remove people and all their rows, and keep them out of later ingests. Returns how many were removed.
 
     They also go from any other cohort that has the same data. The file is rewritten, so that nothing of theirs
@@ -64,6 +66,7 @@ def withdraw(cohort: str, ids: str | Iterable[str], *, db: store.Database = None
     return len(people)
 
 
+@checked
 def remove(cohort: str, source: str | os.PathLike[str] | None = None, *, db: store.Database = None) -> Removed:
     """Delete a cohort, or what one source gave it. Finished runs keep their results, and withdrawals still hold."""
     db = store.locate(db)
@@ -86,6 +89,7 @@ def remove(cohort: str, source: str | os.PathLike[str] | None = None, *, db: sto
     )
 
 
+@checked
 def runs(*, delete: str | None = None, db: store.Database = None) -> pd.DataFrame:
     """The runs, finished or not, after deleting one with all its results and forecasts if asked."""
     if delete is not None:
@@ -110,6 +114,7 @@ def runs(*, delete: str | None = None, db: store.Database = None) -> pd.DataFram
     return pd.DataFrame(rows, columns=["run", "kind", "status", "started_at", "about"])
 
 
+@checked
 def sources(*, forget: str | os.PathLike[str] | None = None, db: store.Database = None) -> pd.DataFrame:
     """The sources, after telling `refresh` to stop reading one if asked. Its data stays."""
     if forget is not None:

@@ -12,7 +12,8 @@ from cohortcast.errors import UserError, require_between
 from cohortcast.evaluation.design import half_split
 from cohortcast.evaluation.scores import score
 from cohortcast.features import read_visits
-from cohortcast.flows.arguments import check_numbers
+from cohortcast.flows.arguments import check_numbers, checked
+from cohortcast.flows.outputs import output_path
 from cohortcast.models import calibration
 from cohortcast.models.panel import TARGETS
 from cohortcast.printing import SIMULATED, frame_as_text
@@ -36,6 +37,7 @@ class Recalibrated:
         return f"{title}{': ' + SIMULATED if self.simulated else ''}.\n{frame_as_text(self.scores)}"
 
 
+@checked
 def recalibrate(
     cohort: str,
     from_: str | os.PathLike[str],
@@ -51,7 +53,7 @@ def recalibrate(
     """
     require_between("--share", share, 0.05, 0.95)
     check_numbers(seed=seed)
-    path, model = store.output_path(db, output), read_model(Path(from_).expanduser())
+    path, model = output_path(db, output, ".zip"), read_model(Path(from_).expanduser())
     # An earlier recalibration is replaced, not built upon.
     settings: dict = model.settings | {"recalibration": None}
     with store.read_current(db) as con:

@@ -9,7 +9,8 @@ from pathlib import Path
 import matplotlib as mpl
 
 from cohortcast.errors import UserError, require_known
-from cohortcast.flows.arguments import as_list
+from cohortcast.flows.arguments import as_list, checked
+from cohortcast.flows.outputs import output_path, require_outside_sources
 from cohortcast.printing import replacing
 from cohortcast.reporting.analyses import analysis_sections
 from cohortcast.reporting.benchmark import Benchmark
@@ -24,6 +25,7 @@ from cohortcast.schema import store
 from cohortcast.schema.store import Connection
 
 
+@checked
 def report(
     output: str | os.PathLike[str],
     *,
@@ -48,7 +50,9 @@ def report(
     db
         The database; by default `COHORTCAST_DB`, or `cohortcast.duckdb`.
     """
-    path = store.output_path(db, output)
+    path = output_path(db, output, ".html")
+    if files:
+        require_outside_sources(db, Path(files, "table.csv").expanduser().resolve())
     with store.read_current(db) as con, mpl.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         # The browser has the glyphs for a name in any script, even where matplotlib's font has not.
         warnings.filterwarnings("ignore", "Glyph")

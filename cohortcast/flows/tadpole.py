@@ -10,6 +10,8 @@ from cohortcast.errors import UserError, require_between, some
 from cohortcast.etl.adapter import read_table
 from cohortcast.evaluation.tadpole import score_submission, submission, with_intervals
 from cohortcast.features import months_ahead, read_visits
+from cohortcast.flows.arguments import checked
+from cohortcast.flows.outputs import output_path
 from cohortcast.forecasting import StoredModel
 from cohortcast.printing import replacing, write_csv
 from cohortcast.progress import log
@@ -31,6 +33,7 @@ _ERRORS = """
     WHERE run = ? AND model = ? GROUP BY least(ceil(horizon_months / 12), 6) ORDER BY 1"""
 
 
+@checked
 def tadpole(
     cohort: str,
     run: str,
@@ -48,7 +51,9 @@ def tadpole(
     mAUC and BCA, and MAE, WES and CPA for MMSE and ventricles. ADAS13 is left blank.
     """
     require_between("--months", months, 60, 360)
-    path, answers = store.output_path(db, output), _read_truth(Path(truth).expanduser()) if truth else None
+    path, answers = output_path(db, output, ".csv"), _read_truth(Path(truth).expanduser()) if truth else None
+    if truth and path == Path(truth).expanduser().resolve():
+        raise UserError(f"{path} is the --truth file. Give the output another name.")
     with store.read_current(db) as con:
         stored = StoredModel.read(con, run, model)
         visits = read_visits(con, [cohort], markers=stored.settings["markers"]).dropna(subset="visit_date")
@@ -63,6 +68,8 @@ def tadpole(
         raise UserError(f"A submission is by calendar month, and the cohort '{cohort}' has no dated visits.")
     try:
         first = pd.Period(start, "M") if start else visits["visit_date"].max().to_period("M") + 1
+        if not 1900 <= first.year <= 2200:
+            raise ValueError
     except ValueError:
         raise UserError(f"--start must be a month such as 2018-01, not '{start}'.") from None
     dates = pd.date_range(first.to_timestamp(), periods=months, freq="MS")

@@ -1,7 +1,4 @@
-"""Alembic migrations. Each released format has one file in `versions`, which never changes again.
-
-A migration runs on the draft. It finds the live database's path in `context.config.attributes["database"]`.
-"""
+"""Alembic migrations. Each released format has one file in `versions`, which never changes again."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +18,7 @@ def upgrade(draft: Draft, found: str | None) -> None:
     """Bring a draft from the format `found` to the current one."""
     with _connected(draft) as (connection, con):
         require_free_names(con, draft.live, found)
-        config = Config(attributes={"connection": connection, "database": draft.live})
+        config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
         with indexes_set_aside(con, draft.live, found), connection.begin():
             command.upgrade(config, "head")

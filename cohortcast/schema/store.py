@@ -44,14 +44,6 @@ def beside(path: Path, suffix: str) -> Path:
     return path.with_name(f"{path.name}.{suffix}")
 
 
-def output_path(db: Database, file: str | os.PathLike[str]) -> Path:
-    """Where to write a file that the user named, which must not be the database."""
-    path = Path(file).expanduser().resolve()
-    if path == locate(db) or path.is_dir() or not path.parent.is_dir():
-        raise UserError(f"Cannot write to {path}. Give a file name, other than the database's, in an existing folder.")
-    return path
-
-
 def now() -> datetime:
     """The time as it is stored: UTC, with no zone."""
     return datetime.now(UTC).replace(tzinfo=None)
@@ -104,9 +96,8 @@ def revision(con: Connection) -> str | None:
     # Other programs use Alembic too, so its table alone says nothing. Two of ours are tried, lest one was dropped.
     for ours in ("l2c_features", "fitted_models"):
         with suppress(duckdb.CatalogException):
-            return column(con, f"SELECT max(version_num) FROM alembic_version WHERE NOT EXISTS (FROM {ours} LIMIT 0)")[
-                0
-            ]
+            query = f"SELECT max(version_num) FROM alembic_version WHERE NOT EXISTS (FROM {ours} LIMIT 0)"
+            return column(con, query)[0]
     return None
 
 
