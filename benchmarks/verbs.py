@@ -101,7 +101,7 @@ def paper_sized_report() -> None:
 
 def prefect_overhead() -> None:
     from cohortcast.flows.engine import import_prefect
-    from cohortcast.flows.schedule import _local_server
+    from cohortcast.flows.local_server import local_server
 
     with scratch_folder() as folder:
         os.environ["PREFECT_HOME"] = str(folder / "prefect")
@@ -109,7 +109,7 @@ def prefect_overhead() -> None:
         command = [*COMMAND, "ingest", "table", "visits.csv", "--cohort", "c", "--db"]
         direct = measured([*command, "direct.duckdb"], folder)[0]
         import_prefect()
-        with _local_server():
+        with local_server():
             from prefect.settings import get_current_settings
 
             api = get_current_settings().api

@@ -256,3 +256,8 @@ def test_an_fdg_scan_without_its_reference_region_is_listed(space):
     )
     assert space.visits("visit_date, fdg") == [(date(2020, 1, 20), None)]
     assert space.one("SELECT participant_id, kind FROM data_issues") == ("1", "no_reference")
+
+
+def test_full_width_digits_and_letters_are_the_same_id_and_code(space):
+    space.export("adni", {"DXSUM.csv": DIAGNOSES, "MMSE.csv": "RID,VISCODE2,MMSCORE\n\uff11,\uff42\uff4c,27\n"})
+    assert space.visits("participant_id, diagnosis, mmse") == [("1", "MCI", 27)]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -99,7 +100,7 @@ class Field:
         """One column's values by row, and which rows hold a bad cell. Bad cells are reported."""
         raw, absent = column, self._is_blank(rule, column) | self._is_missing_code(rule, column)
         if rule.pattern:
-            found = [rule.pattern.search(text) for text in column.strings]
+            found = [rule.pattern.search(normalize("NFKC", text)) for text in column.strings]
             absent |= np.array([match is not None and match[1] is None for match in found], bool)
             column = Column(column.header, pa.array([(f and f[1]) or "" for f in found], pa.string()), column.rows)
         values, absent, problem = self._parse(rule, column, absent, rows)
@@ -148,7 +149,9 @@ class Field:
         if measure.kind == "date":
             return self.sheet.dates(column, absent, births=measure.name == "birth_date"), absent, "not a date"
         if measure.kind == "text":
-            texts = pc.utf8_lower(column.texts) if measure.name == "visit_code" else column.texts
+            texts = (
+                pc.utf8_lower(pc.utf8_normalize(column.texts, "NFKC")) if measure.name == "visit_code" else column.texts
+            )
             if measure.name == "participant_id" and (rounded := matching(texts, _UNSURE_ID)).any():
                 raise UserError(
                     f"{self.sheet.where(column, column.strings[rounded][0])} is an id that a spreadsheet has rounded, "
