@@ -1,6 +1,8 @@
 """Standing forecasts: making them from a stored run, and renewing them for the people who changed."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from joblib import cpu_count
 
-from cohortcast.errors import UserError, require_known
+from cohortcast.errors import UserError, require_known, some
 from cohortcast.features import months_ahead, panel_for, read_visits
 from cohortcast.models import calibration
 from cohortcast.models.ensemble import average_forecast
@@ -33,7 +35,7 @@ class StoredModel:
     record: dict
     archives: list[bytes]
     kind: type[Forecaster] | None = None
-    _members: list[Forecaster] = field(default_factory=list)
+    _members: list[Forecaster] = field(default_factory=list, init=False)
 
     @classmethod
     def read(cls, con: Connection, run: str, model: str | type[Forecaster] | None) -> "StoredModel":
@@ -43,11 +45,12 @@ class StoredModel:
             ORDER BY round(avg(validation_score), 9), model"""
         names = store.column(con, ranking, run)
         name, kind = (model or names[0], None) if isinstance(model, str | None) else get_model(model)
+        record = store.rows(con, "FROM runs WHERE run = ?", run)[0]
+        if name not in names and name in json.loads(record["settings"]).get("requested", ()):
+            raise UserError(f"{name} failed in the run '{run}', so it was not stored. Choose from: {some(names, 20)}.")
         require_known(f"model of the run '{run}'", name, names)
         archives = "SELECT archive FROM fitted_models WHERE run = ? AND model = ? ORDER BY fold"
-        return cls(
-            run, name, store.rows(con, "FROM runs WHERE run = ?", run)[0], store.column(con, archives, run, name), kind
-        )
+        return cls(run, name, record, store.column(con, archives, run, name), kind)
 
     @property
     def settings(self) -> dict:
@@ -57,25 +60,41 @@ class StoredModel:
     def profile(self) -> dict:
         return json.loads(self.record["training_profile"])
 
+    def find_kind(self) -> type[Forecaster]:
+        try:
+            return self.kind or get_model(self.name)[1]
+        except UserError:
+            raise UserError(
+                f"The model '{self.name}' is not installed. Install its plug-in, or pass its class from Python."
+            ) from None
+
     @property
     def members(self) -> list[Forecaster]:
         if not self._members:
-            try:
-                kind = self.kind or get_model(self.name)[1]
-            except UserError:
-                raise UserError(
-                    f"The model '{self.name}' is not installed. Install its plug-in, or pass its class from Python."
-                ) from None
-            plan = Plan(threads=cpu_count(only_physical_cores=True))
-            self._members = [kind.from_archive(archive, plan) for archive in self.archives]
+            kind, plan = self.find_kind(), Plan(threads=cpu_count(only_physical_cores=True))
+            with self._named_failure("loading"):
+                self._members = [kind.from_archive(archive, plan) for archive in self.archives]
         return self._members
+
+    @contextmanager
+    def _named_failure(self, doing: str) -> Iterator[None]:
+        """As a UserError, one model's failure does not stop `refresh` from renewing the others."""
+        try:
+            yield
+        except UserError:
+            raise
+        except Exception as error:
+            raise UserError(
+                f"The model {self.name} of '{self.run}' failed while {doing}: {error!r}. Mend it, or use another."
+            ) from error
 
     def panel(self, visits: pd.DataFrame, targets: pd.DataFrame) -> Panel:
         return panel_for(visits, targets, self.settings["markers"])
 
     def forecast(self, visits: pd.DataFrame, targets: pd.DataFrame) -> pd.DataFrame:
         panel, recalibration = self.panel(visits, targets), self.settings.get("recalibration")
-        forecast = average_forecast(self.name, self.members, panel)
+        with self._named_failure("forecasting"):
+            forecast = average_forecast(self.name, self.members, panel)
         return calibration.apply(recalibration["numbers"], forecast, panel.pairs) if recalibration else forecast
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from cohortcast.errors import UserError
 from cohortcast.forecasting import StoredModel
+from cohortcast.models.pooling import FEWEST
 from cohortcast.printing import replacing
 from cohortcast.schema import store
 from cohortcast.schema.store import Connection
@@ -22,12 +23,11 @@ _DATA_ONLY = (".npz", ".json", ".ubj", ".safetensors")
 
 
 def write_model(con: Connection, model: StoredModel, path: Path) -> dict:
-    """Write the file, and return its card."""
+    """Write a model that has been found shareable, and return its card."""
     try:
         _check_archives(model.archives)
     except ValueError as error:
         raise UserError(f"The model {model.name} cannot be exported: {error}") from None
-    accuracy = "SELECT * EXCLUDE (run, model) FROM leaderboard WHERE run = ? AND model = ?"
     card = {
         "format_version": FORMAT_VERSION,
         "model": model.name,
@@ -35,8 +35,10 @@ def write_model(con: Connection, model: StoredModel, path: Path) -> dict:
         "simulated": model.record["simulated"],
         "training_cohorts": model.settings["train"],
         "training_data": model.profile,
-        "accuracy": store.rows(con, accuracy, model.run, model.name) or model.settings.get("accuracy", []),
-        "settings": {key: value for key, value in model.settings.items() if key not in ("accuracy", "models")},
+        "accuracy": model.settings["accuracy"] if model.record["kind"] == "import" else _accuracy(con, model),
+        "settings": {
+            key: value for key, value in model.settings.items() if key not in ("accuracy", "models", "requested")
+        },
         "package_versions": json.loads(model.record["package_versions"]),
         "folds": [hashlib.sha256(archive).hexdigest() for archive in model.archives],
     }
@@ -45,6 +47,20 @@ def write_model(con: Connection, model: StoredModel, path: Path) -> dict:
         for fold, archive in enumerate(model.archives):
             zip_.writestr(f"fold-{fold}.zip", archive)
     return card
+
+
+def _accuracy(con: Connection, model: StoredModel) -> list[dict]:
+    """The model's rows of the leaderboard, without the scores that rest on too few people."""
+    # A training cohort's folds test different people, and a test cohort's the same ones.
+    query = """SELECT cohort, metric FROM scores WHERE run = ? AND model = ? AND analysis = 'overall' GROUP BY ALL
+        HAVING CASE WHEN list_contains(?, cohort) THEN sum(people) ELSE min(people) END >= ?"""
+    enough = set(con.execute(query, [model.run, model.name, model.settings["train"], FEWEST]).fetchall())
+    board = "SELECT * EXCLUDE (run, model) FROM leaderboard WHERE run = ? AND model = ?"
+    return [
+        {key: value if key == "cohort" or (row["cohort"], key) in enough else None for key, value in row.items()}
+        for row in store.rows(con, board, model.run, model.name)
+        if any((row["cohort"], key) in enough for key in row)
+    ]
 
 
 def read_model(path: Path) -> StoredModel:

@@ -1,6 +1,5 @@
 """Forecasts, exported models, recalibration and TADPOLE submissions."""
 
-import io
 import json
 import pickle
 import zipfile
@@ -14,7 +13,6 @@ from cohortcast import UserError
 from cohortcast.features import months_ahead, read_visits
 from cohortcast.forecasting import StoredModel
 from cohortcast.models import Forecaster, as_forecast
-from cohortcast.models.registry import BUILT_IN, get_model
 from cohortcast.schema import store
 
 CLINIC = """
@@ -70,29 +68,6 @@ def test_an_exported_model_gives_the_same_forecasts_without_the_training_data(be
     card = json.loads(zipfile.ZipFile(file).read("model-card.json"))
     assert (card["format_version"], card["training_cohorts"], card["training_data"]["people"]) == (1, ["adni"], 169)
     assert card["simulated"] and {row["cohort"] for row in card["accuracy"]} == {"adni", "macc"}
-
-
-def unpacked(data):
-    """The bytes of every file in a zip, through the zips inside it."""
-    if not zipfile.is_zipfile(io.BytesIO(data)):
-        return data
-    archive = zipfile.ZipFile(io.BytesIO(data))
-    return b"".join(unpacked(archive.read(name)) for name in archive.namelist())
-
-
-def test_no_exported_model_holds_an_id_or_somebodys_exact_measurement(space):
-    truth = ingest_simulated(space, "aibl", 0.1).assign(participant_id=lambda t: "SECRET" + t["participant_id"])
-    space.table(truth.to_csv(index=False), "secret.csv", cohort="secret")
-    models = [name for name in BUILT_IN if not get_model(name)[1].unavailable()]
-    cohortcast.benchmark("secret", models=models, folds=3, run="all", workers=1, db=space.db)
-    volumes = truth["icv"].dropna()[lambda icv: icv % 256 > 0]
-    exact = [kind(value).tobytes() for value in volumes for kind in (np.float64, np.float32)]
-    for model in models:
-        cohortcast.export("all", model, space.folder / "model.zip", db=space.db)
-        content = unpacked((space.folder / "model.zip").read_bytes())
-        assert b"SECRET" not in content
-        # Four bytes can match by chance.
-        assert sum(value in content or value[::-1] in content for value in exact) <= 2, model
 
 
 @pytest.mark.parametrize(

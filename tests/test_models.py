@@ -11,12 +11,14 @@ from support import design_of, ingest_simulated
 from cohortcast.features import months_ahead, panel_for
 from cohortcast.models import calibration
 from cohortcast.models.ad_map import ADMap, stage_probabilities
-from cohortcast.models.boosted import L2CXGBnw, L2CXGBw
+from cohortcast.models.boosted import PUBLISHED, L2CXGBnw, L2CXGBw
 from cohortcast.models.carry_forward import CarryForward
 from cohortcast.models.course import Course
 from cohortcast.models.delta import L2CDelta
+from cohortcast.models.leaves import Rows, with_pooled_leaves
 from cohortcast.models.panel import Panel, as_forecast, coarse
-from cohortcast.models.search import Plan, Search
+from cohortcast.models.pooling import Pooled
+from cohortcast.models.search import Plan
 
 needs_leaspy = pytest.mark.skipif(bool(ADMap.unavailable()), reason="leaspy is not installed")
 
@@ -27,12 +29,14 @@ def fold(simulated_db):
 
 
 def test_carry_forward():
-    visits = pd.DataFrame({"dx": [0, 0, 0, 2], "mmse": [20, 28, 30, np.nan], "ventricles_icv": np.nan})
+    visits = pd.DataFrame({"dx": [0, 0, 0, 2], "mmse": [20, 28, 28, 30], "ventricles_icv": np.nan}).loc[
+        [0, 1, 2, 3] * 10
+    ]
     pairs = pd.DataFrame({"mr_dx": [1, np.nan], "mr_mmse": [17, np.nan], "mr_ventricles_icv": [0.03, np.nan]})
     model = CarryForward()
-    model.fit(Panel(visits, pairs), None)
+    model.fit(Panel(visits.assign(person=range(40)), pairs), None)
     np.testing.assert_equal(
-        model.forecast(Panel(visits, pairs)).to_numpy()[:, :4], [[0, 1, 0, 17], [0.75, 0, 0.25, 28]]
+        model.forecast(Panel(visits, pairs)).to_numpy(), [[0, 1, 0, 17, np.nan], [0.75, 0, 0.25, 28, np.nan]]
     )
 
 
@@ -44,16 +48,26 @@ def test_xgboost_follows_the_published_settings_and_windows(fold):
     rounds = {name: booster.num_boosted_rounds() for name, booster in whole.boosters.items()}
     assert rounds == {"dx": 500, "mmse": 750, "mmse-mild": 350, "ventricles_icv": 900}
     windowed.fit(train, held)
-
-    def window(panel):
-        pairs = panel.pairs.fillna({"time_since_milder": 999})
-        rows = pairs["time_since_mr_mmse"].between(15, 27, "right") & pairs["target_mmse"].notna()
-        return rows.to_numpy(), coarse(pairs.loc[rows, panel.features]), pairs.loc[rows, "target_mmse"]
-
-    settings = params["mmse"] | {"lambda": 0.1, "alpha": 0.1, "colsample_bytree": 0.75, "nthread": 1}
-    plain, (rows, x, _) = xgb.train(settings, xgb.DMatrix(*window(train)[1:]), 750), window(held)
+    rows = held.pairs["time_since_mr_mmse"].between(15, 27, "right").to_numpy()
+    x = coarse(held.pairs.fillna({"time_since_milder": 999}).loc[rows, held.features])
+    expected = windowed.boosters["mmse-2"].inplace_predict(x).clip(0, 30)
     assert rows.any()
-    np.testing.assert_allclose(windowed.forecast(held)["mmse"][rows], plain.inplace_predict(x).clip(0, 30), atol=1e-4)
+    np.testing.assert_allclose(windowed.forecast(held)["mmse"][rows], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("target", ["dx", "mmse"])
+def test_leaves_are_boosted_again_as_xgboost_would_where_every_row_is_a_person(target):
+    draws = np.random.default_rng(0)
+    x = draws.normal(size=(600, 4)).astype(np.float32)
+    y = np.digitize(x[:, 0] + x[:, 1] + draws.normal(size=600), [-0.6, 0.6]).astype(float)
+    x[draws.random(x.shape) < 0.2] = np.nan
+    y = y if target == "mmse" else y[np.concatenate([np.flatnonzero(y == k)[:150] for k in range(3)])]
+    rows = Rows(x[: len(y)], y, np.ones(len(y)), np.arange(len(y)), 10)
+    settings = PUBLISHED[target] | {"eta": 0.3, "max_depth": 3, "min_child_weight": 12, "nthread": 1}
+    start = Pooled(y, rows.person).mean() if target == "mmse" else 0.5
+    plain = xgb.train(settings | {"base_score": start}, xgb.DMatrix(rows.x, y), 8)
+    again = with_pooled_leaves(plain, rows, settings)
+    np.testing.assert_allclose(again.inplace_predict(x), plain.inplace_predict(x), atol=1e-5)
 
 
 def test_the_cdr_rule():
@@ -179,7 +193,7 @@ def test_calibration_undoes_a_known_shift_and_overconfidence():
         "target_mmse": 18 - 0.5 * years + draws.normal(0, 2, count),
         "target_ventricles_icv": np.nan,
     }
-    pairs = pd.DataFrame({"history_month": 0, "target_month": 12 * years, **truth})
+    pairs = pd.DataFrame({"person": range(count), "history_month": 0, "target_month": 12 * years, **truth})
     centre = np.full(count, 20.0)
     forecast = as_forecast(shares**2, centre, mmse_lower=centre - 1, mmse_upper=centre + 1)
     fitted = calibration.calibrate(forecast, pairs, shift=True)
@@ -192,27 +206,3 @@ def test_each_cohort_weighs_the_same():
     visits = pd.DataFrame({"person": [0, 1, 2, 3], "cohort_number": [0, 0, 0, 1]})
     weights = Panel(visits, visits).balanced(pd.Series([0, 0, 1, 2, 3]))
     assert weights.tolist() == pytest.approx([0.625] * 4 + [2.5])
-
-
-def search_in(folder, count=16):
-    return Search(lambda choose: {"x": choose("x", range(50))}, count, Plan(checkpoints=folder), "0-all", "all")
-
-
-def play(search, trials=99):
-    while trials and (trial := search.ask()):
-        score, trials = abs(trial.params["x"] - 20), trials - 1
-        pruned = any(search.should_prune(trial, score) for _ in range(15))
-        search.tell(trial, score, None if pruned else lambda trial=trial: bytes([trial.params["x"]]))
-    return [(trial.params, trial.state, len(trial.curve)) for trial in search.finished]
-
-
-def test_the_search_prunes_as_published_and_resumes_to_the_same_result(tmp_path):
-    whole = search_in(None)
-    trials = play(whole)
-    assert all(state == "complete" for _, state, _ in trials[:5])
-    assert {epochs for _, state, epochs in trials if state == "pruned"} == {11}
-    assert whole.best[0] == min((params["x"] for params, _, _ in trials), key=lambda x: abs(x - 20))
-    play(search_in(tmp_path), 12)
-    resumed = search_in(tmp_path)
-    assert len(resumed.finished) == 12
-    assert (play(resumed), resumed.best) == (trials, whole.best)

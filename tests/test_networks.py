@@ -12,6 +12,7 @@ from support import design_of
 
 from cohortcast.models import scaling
 from cohortcast.models.fnn import L2CFNN, Perceptron
+from cohortcast.models.pooling import Pooled
 from cohortcast.models.rnn import MinimalRNN
 from cohortcast.models.rnn_cell import Recurrent
 from cohortcast.models.search import Plan
@@ -165,15 +166,16 @@ def test_the_quantile_transform_is_scikit_learns():
     theirs = QuantileTransformer(n_quantiles=900, output_distribution="normal").fit(train[:, None])
     # scikit-learn's own knots carry rounding noise that splits ties, so the comparison uses exact ones.
     theirs.quantiles_ = np.sort(train)[:, None]
-    np.testing.assert_allclose(
-        scaling.to_normal(new, scaling.quantile_knots(train)), theirs.transform(new[:, None])[:, 0], atol=1e-6
-    )
+    np.testing.assert_allclose(scaling.to_normal(new, np.sort(train)), theirs.transform(new[:, None])[:, 0], atol=1e-6)
 
 
 def test_rank_targets_break_ties_and_their_table_is_small_and_clamped():
     values = np.append(np.random.default_rng(0).integers(10, 31, 5000).astype(float), np.nan)
-    z, table = scaling.rank_targets(values, np.random.default_rng(0))
-    assert len(np.unique(z[:-1])) == 5000 and np.isnan(z[-1]) and table.shape == (2, 1000)
+    z, table = (
+        scaling.rank_targets(values, np.random.default_rng(0)),
+        scaling.rank_table(Pooled(values, np.arange(5001))),
+    )
+    assert len(np.unique(z[:-1])) == 5000 and np.isnan(z[-1]) and table.shape[1] < 50
     assert np.mean(scaling.from_ranks(z[:-1], table) == values[:-1]) > 0.97
     assert scaling.from_ranks(np.array([-9.0, 9.0]), table).tolist() == [10, 30]
 

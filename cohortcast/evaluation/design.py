@@ -10,6 +10,7 @@ from cohortcast.errors import UserError
 from cohortcast.evaluation.importance import shuffled_histories
 from cohortcast.features import for_models, panel_for, read_pairs, read_visits, require_cohorts, require_markers
 from cohortcast.models.panel import Panel
+from cohortcast.models.pooling import FEWEST
 from cohortcast.models.search import Fold
 from cohortcast.schema import store
 
@@ -90,7 +91,10 @@ class Design:
                     self.questions.append(
                         Question(cohort, "importance", name, panel_for(shuffled[0], shuffled[1], layout.markers), own)
                     )
-        histories = Panel(for_models(visits), pairs)
+        sizes = np.bincount(groups[inside])
+        # A fold leaves out two neighbouring groups. If one trains on too few people to pool, no fold is held to it.
+        fewest = FEWEST if (len(inside) - sizes - np.roll(sizes, 1)).min() >= FEWEST else 1
+        histories = Panel(for_models(visits), pairs, fewest)
         histories = histories.of(inside) if layout.test else histories
         self.work = Work(
             layout.folds, groups, histories, halves.of(inside), [question.panel for question in self.questions]

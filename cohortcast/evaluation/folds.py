@@ -1,5 +1,6 @@
 """The unit of work: tune one model on some folds, and forecast everyone that they are tested on."""
 
+import json
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from cohortcast.evaluation.design import Work
+from cohortcast.models.failures import Failure, is_models_own
 from cohortcast.models.panel import Objective
 from cohortcast.models.protocol import Forecaster, checked_forecast
 from cohortcast.models.search import Params, Plan, Tuned
@@ -39,18 +41,36 @@ def done_file(checkpoints: Path, fold: int) -> Path:
     return checkpoints / f"{fold}.done"
 
 
-def run_folds(work: Work, task: FoldTask) -> list[FoldResult]:
-    started, tuned = time.perf_counter(), dict(task.done)
-    if pending := [work.fold(number) for number in task.folds if number not in tuned]:
-        tuned |= zip((fold.number for fold in pending), task.model.tune(pending, task.plan), strict=True)
-    seconds, results = (time.perf_counter() - started) / len(task.folds), []
-    for number in task.folds:
-        # Results come from the saved model, so they are what anyone who loads it will get.
-        model, fold = task.model.from_archive(tuned[number].archive, task.plan), work.fold(number)
-        train_visits = work.histories.visits[work.histories.visits["person"].isin(fold.train_people)]
-        score = Objective(train_visits, fold.validation)(checked_forecast(task.name, model, fold.validation))
-        panels = [panel.of(work.tested_by(number)) for panel in work.panels]
-        forecasts = [checked_forecast(task.name, model, panel) for panel in panels]
-        remarks = [model.remarks(panel) if len(panel.pairs) else {} for panel in panels]
-        results.append(FoldResult(task.name, number, tuned[number], model.params, score, seconds, forecasts, remarks))
+def run_folds(work: Work, task: FoldTask) -> list[FoldResult] | list[Failure]:
+    """A failure is returned, not raised, so that it reaches the caller alike from any process, and Prefect never."""
+    started, tuned, doing = time.perf_counter(), dict(task.done), "training"
+    try:
+        if pending := [work.fold(number) for number in task.folds if number not in tuned]:
+            tuned |= zip((fold.number for fold in pending), task.model.tune(pending, task.plan), strict=True)
+        seconds, results = (time.perf_counter() - started) / len(task.folds), []
+        for number in task.folds:
+            # Results come from the saved model, so they are what anyone who loads it will get.
+            doing = "loading"
+            model = task.model.from_archive(tuned[number].archive, task.plan)
+            doing = "forecasting"
+            results.append(_tested(work, task.name, model, number, tuned[number], seconds))
+    # A plug-in's library may even call sys.exit.
+    except (Exception, SystemExit) as error:
+        if not is_models_own(error):
+            raise
+        return [Failure.of(task.name, number, doing, error) for number in task.folds]
     return results
+
+
+def _tested(work: Work, name: str, model: Forecaster, number: int, tuned: Tuned, seconds: float) -> FoldResult:
+    fold = work.fold(number)
+    train_visits = work.histories.visits[work.histories.visits["person"].isin(fold.train_people)]
+    score = Objective(train_visits, fold.validation)(checked_forecast(name, model, fold.validation))
+    panels = [panel.of(work.tested_by(number)) for panel in work.panels]
+    forecasts = [checked_forecast(name, model, panel) for panel in panels]
+    remarks = [
+        {what: int(count) for what, count in model.remarks(panel).items()} if len(panel.pairs) else {}
+        for panel in panels
+    ]
+    # Settings that cannot be stored fail here, as this model's fault.
+    return FoldResult(name, number, tuned, json.loads(json.dumps(model.params)), score, seconds, forecasts, remarks)

@@ -43,7 +43,7 @@ def tabulate(design: Design, results: Results) -> tuple[list[tuple[str, pd.DataF
         ("cohort_comparisons", describe_cohorts(design.visits, [part.cohort for part in overall.values()], seed)),
     ]
     notes = [note for at, part in overall.items() for note in (*explain_gaps(part), *_remarks(results, at, part))]
-    return tables, notes + design.notes
+    return tables, [*_failed_trials(results), *notes, *design.notes]
 
 
 def _trials(fold: FoldResult) -> Iterator[dict]:
@@ -52,8 +52,16 @@ def _trials(fold: FoldResult) -> Iterator[dict]:
         yield labels | {
             "parameters": json.dumps(trial.params or fold.params),
             "score": trial.score,
-            "state": trial.state,
+            # A failed trial is one that was cut short with no score.
+            "state": "pruned" if trial.state == "failed" else trial.state,
         }
+
+
+def _failed_trials(results: Results) -> Iterator[str]:
+    for model, folds in results.items():
+        states = [trial.state for fold in folds for trial in fold.tuned.trials]
+        if failed := states.count("failed"):
+            yield f"{model}: {failed:,} of {len(states):,} trials failed, and have no score in the table trials."
 
 
 def _fitted(fold: FoldResult) -> dict:

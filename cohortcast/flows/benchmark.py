@@ -15,6 +15,7 @@ from cohortcast.flows.arguments import as_list, check_numbers
 from cohortcast.flows.engine import step, verb
 from cohortcast.flows.training import train_all
 from cohortcast.models.ensemble import training_profile
+from cohortcast.models.failures import Failure
 from cohortcast.models.protocol import Forecaster
 from cohortcast.models.registry import BUILT_IN, get_model
 from cohortcast.models.search import Plan
@@ -28,15 +29,19 @@ Names = str | Sequence[str]
 
 @dataclass
 class Benchmarked:
+    """`failures` has each failed model's error in full. It may quote data, so the stored `notes` hold only its kind."""
+
     run: str
     leaderboard: pd.DataFrame
     simulated: bool
     notes: list[str]
+    failures: dict[str, str]
 
     def __str__(self) -> str:
         title = f"Run '{self.run}'" + (f": {SIMULATED}" if self.simulated else "")
         board = self.leaderboard if "," in self.run else self.leaderboard.drop(columns="run")
-        return "\n".join([title, frame_as_text(board), *self.notes])
+        notes = [note for note in self.notes if not any(text.startswith(note) for text in self.failures.values())]
+        return "\n".join([title, frame_as_text(board), *self.failures.values(), *notes])
 
 
 @verb
@@ -106,26 +111,41 @@ def benchmark(
         run_record.require_free(db, name)
     chosen, notes = _choose_models(models)
     plan = Plan(budget == "quick", trials, seed, in_flight=in_flight)
-    published = []
+    published, errors = [], dict[str, str]()
     for name, own in layouts.items():
         design = step("design", read_design, db, own)
         plan = _with_hardware(plan, device, precision, remote=bool(cluster))
-        settings = asdict(own) | {"models": list(chosen), "budget": budget, "in_flight": in_flight}
-        settings |= {"trials": {key: model.trial_count(plan) for key, model in chosen.items()}}
-        settings |= {"device": plan.device, "precision": plan.precision}
+        trial_counts = {key: model.trial_count(plan) for key, model in chosen.items()}
+        settings = asdict(own) | {
+            "requested": list(chosen),
+            "trials": trial_counts,
+            "pooled_over": design.work.histories.fewest,
+        }
+        settings |= {"budget": budget, "in_flight": in_flight, "device": plan.device, "precision": plan.precision}
         if name in done:
             published.append(run_record.require_same(db, str(name), settings, run_record.fingerprint(design.visits)))
             continue
         with run_record.begin(db, name, "benchmark", settings, run_record.fingerprint(design.visits)) as record:
             log.info(f"Run '{record.name}': {len(chosen)} model(s), {own.folds} folds, {len(design.people):,} people.")
-            record.training_profile = training_profile(design.work.histories.visits)
+            record.training_profile = training_profile(design.work.histories)
             training = partial(train_all, design.work, chosen, plan, record.folder, workers, cluster)
             # On a cluster each fold is a task of its own.
-            results = training() if cluster else step("train", training)
+            results, failures = training() if cluster else step("train", training)
+            failed = [_explained(folds, own.folds) for folds in failures.values()]
+            errors |= {key: _explained(folds, own.folds, in_full=True) for key, folds in failures.items()}
+            if not results:
+                raise UserError("\n".join(["No model could be trained, so nothing was stored.", *errors.values()]))
+            record.settings["models"] = list(results)
             tables, gaps = step("score", tabulate, design, results)
-            step("publish", record.publish, db, tables, notes + gaps, own.train + own.test)
+            step("publish", record.publish, db, tables, failed + notes + gaps, own.train + own.test)
         published.append(record.name)
-    return _summary(db, published)
+    return _summary(db, published, errors)
+
+
+def _explained(failures: list[Failure], folds: int, *, in_full: bool = False) -> str:
+    first = failures[0]
+    detail = f" {first.detail}" if in_full and first.detail else ""
+    return f"{first.name} failed in {len(failures)} of {folds} folds, and is left out. {first.cause}{detail}"
 
 
 def _leaving_out(layout: Layout, stem: str) -> dict[str | None, Layout]:
@@ -137,12 +157,12 @@ def _leaving_out(layout: Layout, stem: str) -> dict[str | None, Layout]:
     }
 
 
-def _summary(db: store.Database, names: list[str]) -> Benchmarked:
+def _summary(db: store.Database, names: list[str], errors: dict[str, str]) -> Benchmarked:
     with store.read(db) as con:
         board = con.execute("FROM leaderboard WHERE list_contains(?, run)", [names]).df()
         records = store.rows(con, "FROM runs WHERE list_contains(?, run) ORDER BY started_at", names)
     notes = dict.fromkeys(note for record in records for note in json.loads(record["notes"]))
-    return Benchmarked(",".join(names), board, any(record["simulated"] for record in records), list(notes))
+    return Benchmarked(",".join(names), board, any(record["simulated"] for record in records), list(notes), errors)
 
 
 def _check_cohorts(train: list[str], test: list[str], leave_one_out: bool) -> None:

@@ -8,12 +8,13 @@ from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 import cloudpickle
-from distributed import WorkerPlugin, get_worker
+from distributed import KilledWorker, WorkerPlugin, get_worker
 from prefect.cache_policies import NO_CACHE
 from prefect_dask import DaskTaskRunner
 
 from cohortcast.errors import UserError
 from cohortcast.flows.engine import NO_TELEMETRY, StepFailedError, import_prefect
+from cohortcast.flows.workers import WorkerDiedError
 
 
 class _SharedData(WorkerPlugin):
@@ -32,13 +33,27 @@ def _fold(plugin: str, number: int, job: bytes) -> bytes:
     """Jobs and results travel as bytes, so that Prefect does not walk through their frames."""
     data = get_worker().plugins[plugin]
     assert isinstance(data, _SharedData)
-    work, task = pickle.loads(job)
     try:
+        work, task = _unpacked(job)
         return cloudpickle.dumps(work(data.shared, task))
     except Exception as error:
         # The message may quote data, so it stays here for the client to fetch.
         data.failures[number] = error
     raise StepFailedError("The details are in the command's own output")
+
+
+def _packed(work: Callable, task: object) -> bytes:
+    try:
+        return cloudpickle.dumps((work, task))
+    except Exception:
+        raise WorkerDiedError("Your model cannot be sent to a Dask worker. Define it in an installed module.") from None
+
+
+def _unpacked(job: bytes) -> tuple[Callable, object]:
+    try:
+        return pickle.loads(job)
+    except Exception:
+        raise WorkerDiedError("A Dask worker could not import your model. Install it on every worker.") from None
 
 
 def run_on_cluster(
@@ -52,11 +67,12 @@ def run_on_cluster(
         except (OSError, ValueError) as error:
             raise UserError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
         client.register_plugin(data, name=data.name)
-        pending = [
-            runner.submit(_fold, {"plugin": data.name, "number": number, "job": cloudpickle.dumps((work, task))})
-            for number, task in enumerate(tasks)
-        ]
+        pending = []
         try:
+            for number, task in enumerate(tasks):
+                pending.append(
+                    runner.submit(_fold, {"plugin": data.name, "number": number, "job": _packed(work, task)})
+                )
             while pending:
                 for future in [future for future in pending if future.wrapped_future.done()]:
                     pending.remove(future)
@@ -71,6 +87,8 @@ def run_on_cluster(
 def _result(future: Any, client: Any, plugin: str) -> object:
     try:
         return pickle.loads(future.result())
+    except KilledWorker:
+        raise WorkerDiedError("Every Dask worker that tried it died, perhaps for want of memory.") from None
     except StepFailedError:
         failures = client.run(lambda dask_worker: list(dask_worker.plugins[plugin].failures.values()))
         raise next(

@@ -4,6 +4,7 @@ import os
 
 from cohortcast.flows.arguments import checked
 from cohortcast.flows.outputs import output_path
+from cohortcast.flows.shareable import shareable
 from cohortcast.forecasting import StoredModel
 from cohortcast.schema import store
 from cohortcast.sharing import write_model
@@ -13,4 +14,5 @@ from cohortcast.sharing import write_model
 def export(run: str, model: str | None, file: str | os.PathLike[str], *, db: store.Database = None) -> dict:
     """Write a run's fold models of one model (None: the best in validation), and return the model card."""
     with store.read_current(db) as con:
-        return write_model(con, StoredModel.read(con, run, model), output_path(db, file, ".zip"))
+        path = output_path(db, file, ".zip")
+        return write_model(con, shareable(con, StoredModel.read(con, run, model)), path)

@@ -14,8 +14,10 @@ from cohortcast.evaluation.scores import score
 from cohortcast.features import read_visits
 from cohortcast.flows.arguments import check_numbers, checked
 from cohortcast.flows.outputs import output_path
+from cohortcast.flows.shareable import shareable
 from cohortcast.models import calibration
 from cohortcast.models.panel import TARGETS
+from cohortcast.models.pooling import FEWEST
 from cohortcast.printing import SIMULATED, frame_as_text
 from cohortcast.schema import store
 from cohortcast.sharing import read_model, write_model
@@ -55,9 +57,9 @@ def recalibrate(
     check_numbers(seed=seed)
     path, model = output_path(db, output, ".zip"), read_model(Path(from_).expanduser())
     # An earlier recalibration is replaced, not built upon.
-    settings: dict = model.settings | {"recalibration": None}
+    model.record["settings"] = json.dumps(model.settings | {"recalibration": None})
     with store.read_current(db) as con:
-        inputs, targets = half_split(read_visits(con, [cohort], at_least=2, markers=settings["markers"]))
+        inputs, targets = half_split(read_visits(con, [cohort], at_least=2, markers=model.settings["markers"]))
         simulated = (
             model.record["simulated"] or store.column(con, "SELECT simulated FROM cohorts WHERE cohort = ?", cohort)[0]
         )
@@ -67,7 +69,7 @@ def recalibrate(
                 f"Recalibration needs {FEWEST_PEOPLE} people to fit on and as many to score on, each with two or more "
                 f"visits. '{cohort}' has {people} in all."
             )
-        model.record |= {"settings": json.dumps(settings), "simulated": simulated}
+        model = shareable(con, model)
         before = model.forecast(inputs, targets)
         pairs = model.panel(inputs, targets).pairs.assign(
             **{f"target_{name}": targets[name].to_numpy() for name in TARGETS}
@@ -75,20 +77,24 @@ def recalibrate(
         used = np.isin(targets["person"], np.random.default_rng(seed).permutation(people)[:count])
         fitted = calibration.calibrate(before[used], pairs[used], shift=True)
         truth = {name: targets[name].to_numpy()[~used] for name in ("person", *TARGETS)}
-        columns = {
-            when: {
-                metric: value
-                for metric, value, _ in score(truth, {k: v.to_numpy()[~used] for k, v in forecast.items()}, full=True)
-            }
+        scored = [
+            (when, *row)
             for when, forecast in [("before", before), ("after", calibration.apply(fitted, before, pairs))]
-        }
-        scores = pd.DataFrame(columns).dropna().rename_axis("metric").reset_index()
-        settings["recalibration"] = {
-            "cohort": cohort,
-            "people": count,
-            "numbers": fitted,
-            "scores": scores.to_dict("records"),
-        }
-        model.record["settings"] = json.dumps(settings)
+            for row in score(truth, {k: v.to_numpy()[~used] for k, v in forecast.items()}, full=True)
+        ]
+        scores = _side_by_side(scored, 1)
+        shared = _side_by_side(scored, FEWEST).to_dict("records")
+        recalibration = {"cohort": cohort, "people": count, "numbers": fitted, "scores": shared}
+        settings = model.settings | {"recalibration": recalibration}
+        model.record |= {"settings": json.dumps(settings), "simulated": simulated}
         write_model(con, model, path)
     return Recalibrated(count, people - count, scores, simulated)
+
+
+def _side_by_side(scored: list[tuple[str, str, float, int]], fewest: int) -> pd.DataFrame:
+    """Before and after, for each metric that rests on this many people."""
+    columns = {
+        when: {metric: value for own, metric, value, people in scored if own == when and people >= fewest}
+        for when in ("before", "after")
+    }
+    return pd.DataFrame(columns).dropna().rename_axis("metric").reset_index()

@@ -1,9 +1,10 @@
 """Sharing out a benchmark's models and folds as tasks, with progress, and keeping what has finished."""
 
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from tqdm import tqdm
 from cohortcast.errors import UserError
 from cohortcast.evaluation.design import Work
 from cohortcast.evaluation.folds import FoldResult, FoldTask, done_file, run_folds
-from cohortcast.flows.workers import cores, run_tasks, worth_starting
+from cohortcast.flows.workers import WorkerDiedError, cores, run_tasks, worth_starting
+from cohortcast.models.failures import Failure
 from cohortcast.models.protocol import Forecaster
 from cohortcast.models.search import Plan, Tuned
 from cohortcast.progress import log, shown
@@ -20,27 +22,55 @@ from cohortcast.progress import log, shown
 
 def train_all(
     work: Work, models: dict[str, type[Forecaster]], plan: Plan, folder: Path, workers: int | None, cluster: str | None
-) -> dict[str, list[FoldResult]]:
-    """Every model's results, in order of fold."""
+) -> tuple[dict[str, list[FoldResult]], dict[str, list[Failure]]]:
+    """Each model's results or its failures, in order of fold. Models are compared on the same folds, so one that
+    fails in any has no results.
+    """
     tasks = _tasks(work, models, plan, folder)
     progress = _Progress(work, tasks)
     workers = worth_starting(workers if plan.device == "cpu" else 1, progress.seconds, len(tasks))
     # The longest go first, so that no core is left with one at the end.
     tasks.sort(key=progress.estimate, reverse=True)
     progress.start(workers)
-    finished = (
-        _on_cluster(cluster, work, tasks, progress)
-        if cluster
-        else run_tasks(run_folds, work, tasks, workers, progress.tick)
-    )
+
+    def run(some: list[FoldTask]) -> Generator:
+        if cluster:
+            return _on_cluster(cluster, work, some, progress)
+        return run_tasks(run_folds, work, some, workers, progress.tick)
+
     results: dict[str, list[FoldResult]] = {name: [] for name in models}
+    failures: dict[str, list[Failure]] = {name: [] for name in models}
     checkpoints = {task.name: task.plan.checkpoints or folder for task in tasks}
-    with closing(progress.bar), closing(finished):
-        for result in (result for group in finished for result in group):
-            result.tuned.write(done_file(checkpoints[result.name], result.fold))
-            results[result.name].append(result)
-            progress.finish(result)
-    return {name: sorted(folds, key=lambda result: result.fold) for name, folds in results.items()}
+    with closing(progress.bar), closing(_outliving_workers(run, tasks)) as outcomes:
+        for outcome in outcomes:
+            if isinstance(outcome, Failure):
+                failures[outcome.name].append(outcome)
+            else:
+                outcome.tuned.write(done_file(checkpoints[outcome.name], outcome.fold))
+                results[outcome.name].append(outcome)
+            progress.finish(outcome)
+    in_order = partial(sorted, key=lambda outcome: outcome.fold)
+    return (
+        {name: in_order(folds) for name, folds in results.items() if not failures[name]},
+        {name: in_order(folds) for name, folds in failures.items() if folds},
+    )
+
+
+def _outliving_workers(run: Callable[[list[FoldTask]], Generator], tasks: list[FoldTask]) -> Generator:
+    """Each fold's outcome. A dead worker does not say whose task killed it, so the models then go on one at a time."""
+    left = {(task.name, task.folds[0]): task for task in tasks}
+    try:
+        with closing(run(tasks)) as finished:
+            for outcomes in finished:
+                del left[outcomes[0].name, outcomes[0].fold]
+                yield from outcomes
+    except WorkerDiedError as error:
+        names = dict.fromkeys(task.name for task in left.values())
+        if len(names) > 1:
+            for name in names:
+                yield from _outliving_workers(run, [task for task in left.values() if task.name == name])
+        else:
+            yield from (Failure(task.name, fold, str(error)) for task in left.values() for fold in task.folds)
 
 
 def _on_cluster(address: str, work: Work, tasks: list[FoldTask], progress: "_Progress") -> Generator:
@@ -88,13 +118,12 @@ class _Progress:
         self.bar = tqdm(total=self.seconds or 1, bar_format=layout, smoothing=0, leave=False, disable=hidden)
         self._started = time.monotonic()
 
-    def finish(self, result: FoldResult) -> None:
+    def finish(self, result: FoldResult | Failure) -> None:
         if task := self._open.pop((result.name, result.fold), None):
             self._banked += self._per_fold(task)
-            left = (time.monotonic() - self._started) * max(0, self.seconds / self._banked - 1)
-            log.info(
-                f"{result.name}: fold {result.fold + 1} of {self._folds} done; about {tqdm.format_interval(left)} left."
-            )
+            left = (time.monotonic() - self._started) * max(0, self.seconds / (self._banked or 1) - 1)
+            fold = f"fold {result.fold + 1} of {self._folds} {'failed' if isinstance(result, Failure) else 'done'}"
+            log.info(f"{result.name}: {fold}; about {tqdm.format_interval(left)} left.")
 
     def tick(self) -> None:
         if self.bar.disable:

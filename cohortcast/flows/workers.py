@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from itertools import islice
+from pickle import PicklingError
 from typing import Any, TypeVar
 
 from joblib import cpu_count
@@ -23,6 +24,10 @@ Result = TypeVar("Result")
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _POOL_SECONDS = 8
 _shared: list[Any] = []
+
+
+class WorkerDiedError(UserError):
+    """A task ended its process, or could not be handed to one."""
 
 
 def cores() -> int:
@@ -71,8 +76,8 @@ def run_tasks(
             finished, pending = wait(pending, timeout=1, return_when=FIRST_COMPLETED)
             yield from (future.result() for future in finished)
             tick()
-    except BrokenProcessPool:
-        raise UserError(
+    except (BrokenProcessPool, PicklingError):
+        raise WorkerDiedError(
             "A worker process died: it ran out of memory, or could not import your model. Try --workers 1."
         ) from None
     finally:

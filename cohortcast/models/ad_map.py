@@ -8,6 +8,7 @@ import pandas as pd
 
 from cohortcast.models.course import Course
 from cohortcast.models.panel import Panel, as_forecast
+from cohortcast.models.pooling import Pooled
 from cohortcast.models.protocol import Forecaster
 from cohortcast.schema.catalogue import L2C_REGIONS
 
@@ -35,16 +36,26 @@ class ADMap(Forecaster):
     def fit(self, train: Panel, validation: Panel) -> None:
         from cohortcast.models.course_fit import fit_course
 
-        visits = train.visits
-        # The value of each feature in health and at its worst.
-        ends = np.array([[30, 0], [0, 3], *(visits[name].quantile([0.01, 0.99]) for name in FEATURES[2:])], float)
-        ends[3:] = ends[3:, ::-1].copy()
-        repeated = visits[visits["age"].notna()].groupby("person")[FEATURES].count().max().to_numpy() > 1
-        usable = repeated & (ends[:, 0] != ends[:, 1]) & (visits[FEATURES].nunique().to_numpy() > 1)
-        self.arrays = {"ends": ends, "usable": usable, "typical_age": np.array(_ages_at_zero(visits).median())}
-        if usable.any():
-            course = fit_course(self._scaled(visits), self.params["sources"], self.params["iterations"], self.plan)
+        self.arrays = self.statistics(train)
+        if self.arrays["usable"].any():
+            scaled = self._scaled(train.visits)
+            course = fit_course(scaled, self.params["sources"], self.params["iterations"], self.plan)
             self.arrays |= {f"course.{name}": value for name, value in vars(course).items()}
+
+    def statistics(self, train: Panel) -> dict[str, np.ndarray]:
+        visits, person = train.visits, train.visits["person"]
+        # The value of each feature in health and at its worst.
+        ranges = [Pooled(visits[name], person, train.fewest).quantiles([0.01, 0.99]).clip(0) for name in FEATURES[2:]]
+        ends = np.array([[30, 0], [0, 3], *ranges], float)
+        ends[3:] = ends[3:, ::-1].copy()
+        followed = (visits[visits["age"].notna()].groupby("person")[FEATURES].count() > 1).sum().to_numpy()
+        usable = (followed >= train.fewest) & (ends[:, 0] != ends[:, 1]) & (visits[FEATURES].nunique().to_numpy() > 1)
+        ages = _ages_at_zero(visits)
+        return {
+            "ends": ends,
+            "usable": usable,
+            "typical_age": np.array(Pooled(ages, ages.index, train.fewest).median()),
+        }
 
     def forecast(self, panel: Panel) -> pd.DataFrame:
         usable, pairs = self.arrays["usable"], panel.pairs

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 import xgboost as xgb
 
-from cohortcast.models.panel import CEILINGS, TARGETS, Objective, Panel, as_forecast, class_shares, coarse
+from cohortcast.models.leaves import Rows, with_pooled_leaves
+from cohortcast.models.panel import CEILINGS, TARGETS, Objective, Panel, as_forecast, coarse
+from cohortcast.models.pooling import Pooled, class_shares
 from cohortcast.models.protocol import Forecaster
 from cohortcast.models.search import Fold, Params, Plan, Tuned
 
@@ -31,6 +33,7 @@ class _Lesson:
     """One booster's rows, quantised once for all of a fold's trials."""
 
     rounds: int
+    rows: Rows
     train: xgb.DMatrix
     validation: xgb.DMatrix | None
 
@@ -56,28 +59,32 @@ class L2CXGBnw(Forecaster):
         self.boosters: dict[str, xgb.Booster] = {}
 
     def fit(self, train: Panel, validation: Panel) -> None:
-        self._learn_fallbacks(train)
+        self.arrays, self.boosters, cuts = self.statistics(train), {}, self._cuts(train)
         for target in TARGETS:
-            self._boost(target, self._lessons(target, train, validation))
+            lessons = self._lessons(target, train, validation, cuts)
+            self._boost(target, lessons)
+            self._pool(target, lessons)
 
     @classmethod
     def tune(cls, folds: list[Fold], plan: Plan) -> list[Tuned]:
         tuned = []
         for fold in folds:
             train, validation, whole, trials = fold.train, fold.validation, cls(None, plan), []
-            whole._learn_fallbacks(train)
+            whole.arrays, cuts = whole.statistics(train), whole._cuts(train)
             for target in TARGETS:
-                lessons, search = whole._lessons(target, train, validation), cls.search(plan, fold, target)
+                lessons, search = whole._lessons(target, train, validation, cuts), cls.search(plan, fold, target)
                 objective = Objective(train.visits, validation, [target])
                 while lessons and (trial := search.ask_new()):
                     part = cls({target: trial.params or cls.defaults[target]}, plan)
                     part.arrays, trial.params = whole.arrays, part.params[target]
-                    part._boost(target, lessons)
-                    search.tell(trial, objective(part.forecast(validation)), part.to_archive)
+                    with search.attempt(trial):
+                        part._boost(target, lessons)
+                        search.tell(trial, objective(part.forecast(validation)), part.to_archive)
                 if lessons:
                     best = cls.from_archive(search.best, plan)
                     whole.params[target] = best.params[target]
                     whole.boosters |= best.boosters
+                    whole._pool(target, lessons)
                     trials += search.finished
             tuned.append(Tuned(whole.to_archive(), trials))
         return tuned
@@ -108,13 +115,32 @@ class L2CXGBnw(Forecaster):
         settings = {"nthread": self.plan.threads}
         self.boosters = {path.stem: xgb.Booster(settings, model_file=path) for path in folder.glob("*.ubj")}
 
-    def _learn_fallbacks(self, train: Panel) -> None:
-        """Training statistics, for the rows that no booster covers."""
-        pairs = train.pairs
-        overall = class_shares(pairs["target_dx"])
-        given = np.array([class_shares(pairs["target_dx"][pairs["mr_dx"] == k]) for k in range(3)])
-        self.arrays = {name: np.array(pairs[f"target_{name}"].dropna().median(), float) for name in CEILINGS}
-        self.arrays["transitions"] = np.vstack([np.where(np.isnan(given), overall, given), overall])
+    def remarks(self, panel: Panel) -> dict[str, int]:
+        """Too small a training set gives no trees at all, which should not pass for XGBoost's own result."""
+        people = 0 if self.boosters else panel.pairs["person"].nunique()
+        return {"get a forecast from their last values alone, as training had too few people for trees": people}
+
+    def statistics(self, train: Panel) -> dict[str, np.ndarray]:
+        """For the rows that no booster covers."""
+        pairs, overall = train.pairs, train.target_shares()
+        given = np.array(
+            [
+                class_shares(pairs["target_dx"].where(pairs["mr_dx"] == k), pairs["person"], train.fewest)
+                for k in range(3)
+            ]
+        )
+        # A diagnosis that too few people start from is taken to persist, more often than not.
+        given = np.where(np.isnan(given), (np.eye(3) + overall) / 2, given)
+        medians = {name: np.array(value) for name, value in train.typical_targets().items()}
+        return medians | {"transitions": np.vstack([given, overall])}
+
+    def _cuts(self, train: Panel) -> xgb.DMatrix:
+        """A matrix whose only values are the places where a tree may split."""
+        person = train.pairs["person"].to_numpy()
+        # A run of equal values is a group of its own, so there can be twice as many as were asked for.
+        cuts = [Pooled(column, person, train.fewest, self._bins // 2).cuts() for column in self._matrix(train).T]
+        rows = np.column_stack([np.resize(own, self._bins) for own in cuts])
+        return xgb.QuantileDMatrix(rows, max_bin=self._bins, nthread=self.plan.threads)
 
     @staticmethod
     def _matrix(panel: Panel) -> np.ndarray:
@@ -129,7 +155,7 @@ class L2CXGBnw(Forecaster):
         since, edges = pairs[f"time_since_mr_{target}"].to_numpy(), self.edges[target]
         return {f"{target}-{k}": (since > edges[k]) & (since <= edges[k + 1]) for k in range(len(edges) - 1)}
 
-    def _lessons(self, target: str, train: Panel, validation: Panel) -> dict[str, _Lesson]:
+    def _lessons(self, target: str, train: Panel, validation: Panel, cuts: xgb.DMatrix) -> dict[str, _Lesson]:
         def groups(panel: Panel) -> dict[str, np.ndarray]:
             known = panel.pairs[f"target_{target}"].notna().to_numpy()
             found = {key: rows & known for key, rows in self._windows(target, panel.pairs).items()}
@@ -140,24 +166,34 @@ class L2CXGBnw(Forecaster):
         x, y = self._matrix(train), train.pairs[f"target_{target}"].to_numpy()
         x_held, y_held = self._matrix(validation), validation.pairs[f"target_{target}"].to_numpy()
         for key, rows in groups(train).items():
-            mild = key.endswith("-mild")
-            if rows.sum() >= (MILD_ROWS + 1 if mild else FEWEST_ROWS if self.edges else 1):
-                weight = train.chances(train.pairs["person"][rows]).get("chance")
-                matrix = xgb.QuantileDMatrix(x[rows], y[rows], weight=weight, max_bin=self._bins, nthread=threads)
+            mild, person = key.endswith("-mild"), train.pairs["person"][rows]
+            least_rows = MILD_ROWS + 1 if mild else FEWEST_ROWS if self.edges else 1
+            # With fewer people than two leaves need, trees could only give everyone the same forecast.
+            if rows.sum() >= least_rows and person.nunique() >= 2 * train.fewest:
+                own = Rows(x[rows], y[rows], train.balanced(person), person.to_numpy(), train.fewest)
+                matrix = xgb.QuantileDMatrix(
+                    own.x, own.y, weight=own.weight, ref=cuts, max_bin=self._bins, nthread=threads
+                )
                 check = None
                 if self.plan.quick and held_out[key].sum() >= FEWEST_ROWS:
                     check = xgb.DMatrix(x_held[held_out[key]], y_held[held_out[key]], nthread=threads)
-                lessons[key] = _Lesson(ROUNDS["mild" if mild else target], matrix, check)
+                lessons[key] = _Lesson(ROUNDS["mild" if mild else target], own, matrix, check)
         return lessons
 
     @property
     def _bins(self) -> int:
-        return 64 if self.plan.quick else 256
+        return 128 if self.plan.quick else 512
+
+    def _settings(self, target: str) -> Params:
+        shared = {"seed": self.plan.seed, "nthread": self.plan.threads, "max_bin": self._bins}
+        return PUBLISHED[target] | self.params[target] | {"colsample_bytree": 0.75} | shared
+
+    def _pool(self, target: str, lessons: dict[str, _Lesson]) -> None:
+        for key, lesson in lessons.items():
+            self.boosters[key] = with_pooled_leaves(self.boosters[key], lesson.rows, self._settings(target))
 
     def _boost(self, target: str, lessons: dict[str, _Lesson]) -> None:
-        plan = self.plan
-        settings = PUBLISHED[target] | self.params[target]
-        settings |= {"colsample_bytree": 0.75, "seed": plan.seed, "nthread": plan.threads, "max_bin": self._bins}
+        plan, settings = self.plan, self._settings(target)
         if plan.device == "cuda" and xgb.build_info()["USE_CUDA"]:
             settings["device"] = "cuda"
         for key, lesson in lessons.items():

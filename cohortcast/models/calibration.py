@@ -6,23 +6,25 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from cohortcast.models.panel import CEILINGS, LEVELS, PROBABILITIES, as_forecast, years_ahead
+from cohortcast.models.pooling import FEWEST
 
-# Fewer visits than this leave a target as it is.
-FEWEST = 10
 # A few named numbers, which can be stored as JSON.
 Calibration = dict[str, list[float]]
 
 
 def calibrate(forecast: pd.DataFrame, pairs: pd.DataFrame, *, shift: bool) -> Calibration:
-    """Fit a temperature and the intervals' widths; with `shift`, also offsets for a cohort that differs."""
+    """Fit a temperature and the intervals' widths; with `shift`, also offsets for a cohort that differs.
+
+    A target that fewer than ten people have is left as it is.
+    """
     found: Calibration = {}
     rows = pairs["target_dx"].notna().to_numpy() & forecast["p_cn"].notna().to_numpy()
-    if rows.sum() >= FEWEST:
+    if pairs["person"][rows].nunique() >= FEWEST:
         found["dx"] = _fit_classes(_logits(forecast)[rows], pairs["target_dx"].to_numpy()[rows].astype(int), shift)
     for name in CEILINGS:
         truth = pairs[f"target_{name}"].to_numpy()
         rows = ~np.isnan(truth) & forecast[name].notna().to_numpy()
-        if rows.sum() < FEWEST:
+        if pairs["person"][rows].nunique() < FEWEST:
             continue
         if shift:
             found[name] = _fit_shift(name, forecast[name].to_numpy()[rows], truth[rows], years_ahead(pairs)[rows])

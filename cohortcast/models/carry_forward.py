@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from cohortcast.models.panel import CEILINGS, Panel, as_forecast, class_shares
+from cohortcast.models.panel import CEILINGS, Panel, as_forecast
+from cohortcast.models.pooling import Pooled, class_shares
 from cohortcast.models.protocol import Forecaster
 
 
@@ -14,10 +15,16 @@ class CarryForward(Forecaster):
     cost = (0.01, 0.01)
 
     def fit(self, train: Panel, validation: Panel) -> None:
-        self.arrays = {name: np.array(train.visits[name].dropna().median(), float) for name in CEILINGS}
-        self.arrays["shares"] = class_shares(train.visits["dx"])
+        self.arrays = self.statistics(train)
+
+    def statistics(self, train: Panel) -> dict[str, np.ndarray]:
+        visits, person = train.visits, train.visits["person"]
+        medians = {name: np.array(Pooled(visits[name], person, train.fewest).median()) for name in CEILINGS}
+        return medians | {"shares": class_shares(visits["dx"], person, train.fewest)}
 
     def forecast(self, panel: Panel) -> pd.DataFrame:
         last = panel.pairs["mr_dx"].to_numpy()[:, None]
         values = [panel.pairs[f"mr_{name}"].fillna(float(self.arrays[name])).to_numpy() for name in CEILINGS]
-        return as_forecast(np.where(np.isnan(last), self.arrays["shares"], last == np.arange(3)), *values)
+        found = as_forecast(np.where(np.isnan(last), self.arrays["shares"], last == np.arange(3)), *values)
+        # With no training value to fall back on, a target is forecast for everyone or for nobody.
+        return found.dropna(axis=1).reindex(columns=found.columns)

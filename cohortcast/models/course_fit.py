@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from leaspy.exceptions import LeaspyConvergenceError
 from leaspy.io.data import Data, Dataset
 from leaspy.models import LogisticModel
 from leaspy.utils.weighted_tensor import WeightedTensor
@@ -17,6 +18,7 @@ from leaspy.variables.specs import LinkedVariable
 from torch import Tensor
 
 from cohortcast.models.course import Course
+from cohortcast.models.failures import ModelError
 from cohortcast.models.search import Plan
 from cohortcast.models.stack import torch_settings
 
@@ -114,7 +116,12 @@ def fit_model(scaled: pd.DataFrame, sources: int, iterations: int, plan: Plan) -
 
 def fit_course(scaled: pd.DataFrame, sources: int, iterations: int, plan: Plan) -> Course:
     """`scaled` is indexed by ID and TIME, in order, with values in [0, 1]."""
-    return course_of(fit_model(scaled, sources, iterations, plan))
+    try:
+        return course_of(fit_model(scaled, sources, iterations, plan))
+    except LeaspyConvergenceError:
+        raise ModelError(
+            "leaspy's fit collapsed, as it does with too few people. Use more --folds or people."
+        ) from None
 
 
 @contextmanager

@@ -18,7 +18,8 @@ from torch.nn.functional import logsigmoid, softplus
 from cohortcast.models import calibration
 from cohortcast.models.fnn import Perceptron, run_in_chunks, softmax_among
 from cohortcast.models.history import states
-from cohortcast.models.panel import CEILINGS, PROBABILITIES, Panel, class_shares, coarse, years_ahead
+from cohortcast.models.panel import CEILINGS, PROBABILITIES, Panel, coarse, years_ahead
+from cohortcast.models.pooling import Pooled
 from cohortcast.models.protocol import Forecaster
 from cohortcast.models.stack import Stack, Tensors, Trainer, torch_settings
 
@@ -108,15 +109,7 @@ class L2CDelta(Forecaster):
 
     def fit(self, train: Panel, validation: Panel) -> None:
         state, row = states(train, trend=self.params["trend"])
-        spread = (state.quantile(0.9) - state.quantile(0.1)) / 2.56
-        self.arrays = {
-            "centre": coarse(state.median()),
-            # A measure that never varied has no spread, and stays unknown to the model.
-            "spread": coarse(spread.where(spread > state.std() / 2, state.std()).where(state.nunique() > 1)),
-            "whole_scores": np.array((train.pairs["target_mmse"].dropna() % 1 == 0).all()),
-            "classes": class_shares(train.pairs["target_dx"]) > 0,
-            "typical": coarse([train.pairs[f"target_{name}"].dropna().median() for name in CEILINGS]),
-        }
+        self.arrays = self.statistics(train, state, row)
         self._train(self._examples(train, state, row), len(state))
         fitted = calibration.calibrate(self._raw(validation), validation.pairs, shift=False)
         self.arrays["calibration"] = np.array(json.dumps(fitted))
@@ -127,6 +120,19 @@ class L2CDelta(Forecaster):
             # The median of whole scores is a whole score, which matters most near the ceiling.
             found["mmse"] = np.clip(found["mmse"].round().to_numpy(), found["mmse_lower_50"], found["mmse_upper_50"])
         return found
+
+    @staticmethod
+    def statistics(train: Panel, state: pd.DataFrame, row: np.ndarray) -> dict[str, np.ndarray]:
+        person = train.pairs["person"].groupby(row).first()
+        pooled = [Pooled(state[name], person, train.fewest, most_groups=16) for name in state]
+        return {
+            "centre": coarse([own.median() for own in pooled]),
+            # A measure in which too few people differ has no spread, and stays unknown to the model.
+            "spread": coarse([own.spread() or np.nan for own in pooled]),
+            "whole_scores": np.array((train.pairs["target_mmse"].dropna() % 1 == 0).all()),
+            "classes": train.target_shares() > 0,
+            "typical": coarse(list(train.typical_targets().values())),
+        }
 
     def _examples(self, train: Panel, state: pd.DataFrame, row: np.ndarray) -> dict[str, np.ndarray]:
         """Every pair twice: as it is, and with some modalities hidden, as other cohorts lack them."""

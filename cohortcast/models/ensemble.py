@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from cohortcast.models.panel import FORECAST, Panel
+from cohortcast.models.panel import CEILINGS, FORECAST, Panel
+from cohortcast.models.pooling import Pooled
 from cohortcast.models.protocol import Forecaster, checked_forecast
 from cohortcast.schema.catalogue import DIAGNOSES
 
@@ -25,16 +26,22 @@ def average_forecast(name: str, models: Sequence[Forecaster], panel: Panel) -> p
     return pd.DataFrame(dict.fromkeys(FORECAST, np.nan) | means, index=panel.pairs.index)
 
 
-def training_profile(visits: pd.DataFrame) -> dict:
-    """Rounded summaries of the training visits, which may be shared."""
-    measured = [name for name in _PROFILED if visits[name].notna().any()]
+def training_profile(train: Panel) -> dict:
+    """Pooled summaries of the training visits, which may be shared."""
+    visits = train.visits
     months = visits.groupby("person")["month"]
+    spans = months.max() - months.min()
+    ranges = {
+        name: pooled.quantiles([0.01, 0.99]).clip(0, CEILINGS.get(name))
+        for name in _PROFILED
+        if (pooled := Pooled(visits[name], visits["person"], train.fewest)).known
+    }
     return {
         "people": months.ngroups,
         "visits": len(visits),
-        "follow_up_months": round((months.max() - months.min()).quantile(0.99)),
+        "follow_up_months": round(float(Pooled(spans, spans.index, train.fewest).quantiles(0.99, reach=0))),
         "diagnoses": [name for code, name in enumerate(DIAGNOSES) if (visits["dx"] == code).any()],
-        "ranges": {name: [float(f"{end:.3g}") for end in visits[name].quantile([0.01, 0.99])] for name in measured},
+        "ranges": {name: [float(f"{end:.3g}") for end in ends] for name, ends in ranges.items()},
     }
 
 
@@ -46,12 +53,12 @@ def departures(profile: dict, visits: pd.DataFrame, months: int) -> Iterator[str
         if len(values) and (share := 1 - values.between(low, high).mean()) > _FAR_SHARE:
             yield (
                 f"Caution: this cohort lies far outside the training data. For {share:.0%} of its people, {name} is "
-                f"outside {low:g} to {high:g}, which holds 98% of the training visits."
+                f"outside {low:g} to {high:g}, which holds about 98% of the training visits."
             )
     for code, name in enumerate(DIAGNOSES):
         if name not in profile["diagnoses"] and (count := (last["dx"] == code).sum()):
             yield f"Caution: {count:,} people have the diagnosis {name}, which is outside the training data."
-    if months > profile["follow_up_months"]:
+    if months > profile.get("follow_up_months", months):
         yield (
             f"Forecasts past month {profile['follow_up_months']} go beyond the follow-up of nearly all training people."
         )

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from cohortcast.models.networks import NetworkForecaster
-from cohortcast.models.panel import CEILINGS, Panel, as_forecast, class_shares, coarse
-from cohortcast.models.scaling import from_ranks, quantile_knots, rank_targets, to_normal
+from cohortcast.models.panel import CEILINGS, Panel, as_forecast, coarse
+from cohortcast.models.pooling import Pooled
+from cohortcast.models.scaling import from_ranks, quantile_knots, rank_table, rank_targets, to_normal
 from cohortcast.models.search import Params
 from cohortcast.models.stack import Network, Stack, Tensors, linear
 
@@ -112,19 +113,26 @@ class L2CFNN(NetworkForecaster):
         widths = [choose(f"width{layer}", [128, 256, 384, 512]) for layer in range(choose("layers", range(2, 6)))]
         return {"widths": widths, **super().suggest(choose)}
 
+    def statistics(self, train: Panel, *, ceilings: bool = False) -> dict[str, np.ndarray]:
+        def pooled(name: str) -> Pooled:
+            return Pooled(coarse(train.pairs[name]), train.pairs["person"], train.fewest)
+
+        found = {"classes": train.target_shares() > 0}
+        for name in (name for name in train.features if name not in DROPPED):
+            median, knots = quantile_knots(pooled(name), ceilings=ceilings)
+            # A column that too few training people have stays unknown to the model, whatever a test cohort holds.
+            if len(knots):
+                found[f"median.{name}"] = coarse(median)
+                found |= {} if name in LEVELS else {f"knots.{name}": coarse(knots)}
+        return found | {f"ranks.{name}": rank_table(pooled(f"target_{name}")) for name in CEILINGS}
+
     def prepare(self, train: Panel) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
         pairs, random = train.pairs, np.random.default_rng(self.plan.seed)
-        self.arrays = {"classes": class_shares(pairs["target_dx"]) > 0}
-        for name in train.features:
-            # A column that training never saw stays unknown to the model, whatever a test cohort holds.
-            if name not in DROPPED and pairs[name].notna().any():
-                self.arrays[f"median.{name}"] = coarse(pairs[name].median())
-                if name not in LEVELS:
-                    self.arrays[f"knots.{name}"] = quantile_knots(self._filled(pairs, name))
-        ranked = []
-        for name in CEILINGS:
-            z, self.arrays[f"ranks.{name}"] = rank_targets(coarse(pairs[f"target_{name}"]), random)
-            ranked.append(z)
+        self.arrays = self.statistics(train)
+        ranked = [
+            rank_targets(np.where(self.arrays[f"ranks.{name}"].size, coarse(pairs[f"target_{name}"]), np.nan), random)
+            for name in CEILINGS
+        ]
         classes, values = pairs["target_dx"].to_numpy()[:, None] == np.arange(3), np.column_stack(ranked)
         y = np.hstack([classes, np.nan_to_num(values), ~np.isnan(values)], dtype=np.float32)
         return {"x": self._inputs(train), "y": y} | train.chances(pairs["person"]), pairs

@@ -125,13 +125,53 @@ class _Attempt:
         return True
 
 
+@dataclass(eq=False)
+class _Replay:
+    """A trial that finished before an interruption. It keeps its place for as many epochs as it took then, so that
+    the trials in flight beside it are suggested and pruned as they would have been.
+    """
+
+    study: _Study
+    trial: Trial
+    recorded: Trial
+    epoch: int = 0
+
+    def advance(self) -> bool:
+        search, curve = self.study.search, self.recorded.curve
+        self.epoch += 1
+        last = self.epoch >= self.recorded.epochs
+        for score in curve[self.epoch - 1 : None if last else self.epoch]:
+            search.should_prune(self.trial, score)
+        if last:
+            self.trial.epochs = self.recorded.epochs
+            search.repeat(self.trial, self.recorded)
+        return not last
+
+
 def _train(studies: list[_Study], plan: Plan) -> None:
-    trainer, attempts = Trainer(plan.precision), list[_Attempt]()
+    trainer, attempts = Trainer(plan.precision), list[_Attempt | _Replay]()
     while True:
         for study in studies:
             while sum(a.study is study for a in attempts) < plan.in_flight and (trial := study.search.ask()):
-                attempts.append(_Attempt.start(study, trial))
+                with study.search.attempt(trial):
+                    recorded = study.search.recorded(trial)
+                    attempts.append(_Replay(study, trial, recorded) if recorded else _Attempt.start(study, trial))
         if not attempts:
             return
-        trainer.train_epoch([attempt.network for attempt in attempts])
-        attempts = [attempt for attempt in attempts if attempt.advance()]
+        training = [attempt for attempt in attempts if isinstance(attempt, _Attempt)]
+        try:
+            for attempt in training:
+                attempt.trial.epochs += 1
+            trainer.train_epoch([attempt.network for attempt in training])
+        except Exception as error:
+            # They share their tensors, so none can be trusted.
+            for attempt in training:
+                attempt.study.search.fail(attempt.trial, error)
+                attempts.remove(attempt)
+        attempts = [each for each in attempts if _goes_on(each)]
+
+
+def _goes_on(attempt: _Attempt | _Replay) -> bool:
+    with attempt.study.search.attempt(attempt.trial):
+        return attempt.advance()
+    return False

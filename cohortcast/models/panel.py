@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from cohortcast import metrics
+from cohortcast.models.pooling import FEWEST, Pooled, class_shares
 
 PROBABILITIES = ["p_cn", "p_mci", "p_dem"]
 CEILINGS = {"mmse": 30.0, "ventricles_icv": 1.0}
@@ -34,6 +35,8 @@ class Panel:
 
     visits: pd.DataFrame
     pairs: pd.DataFrame
+    # How many people must stand behind each training statistic. It is 1 in a run that is too small to be exported.
+    fewest: int = FEWEST
 
     @property
     def features(self) -> list[str]:
@@ -41,8 +44,10 @@ class Panel:
 
     def of(self, people: np.ndarray) -> "Panel":
         """The part that is about these people."""
-        parts = (frame[frame["person"].isin(people)].reset_index(drop=True) for frame in (self.visits, self.pairs))
-        return Panel(*parts)
+        visits, pairs = (
+            frame[frame["person"].isin(people)].reset_index(drop=True) for frame in (self.visits, self.pairs)
+        )
+        return Panel(visits, pairs, self.fewest)
 
     def balanced(self, person: pd.Series, weights: np.ndarray | float = 1.0) -> np.ndarray:
         """Weights for rows about these people, scaled to a mean of 1 and the same total in each cohort."""
@@ -54,6 +59,14 @@ class Panel:
     def chances(self, person: pd.Series) -> dict[str, np.ndarray]:
         """A network's `chance` column, which only several cohorts need."""
         return {"chance": self.balanced(person)} if self.visits["cohort_number"].nunique() > 1 else {}
+
+    def typical_targets(self) -> dict[str, float]:
+        """The pooled median of each value to forecast; NaN if too few people have it."""
+        pairs = self.pairs
+        return {name: Pooled(pairs[f"target_{name}"], pairs["person"], self.fewest).median() for name in CEILINGS}
+
+    def target_shares(self) -> np.ndarray:
+        return class_shares(self.pairs["target_dx"], self.pairs["person"], self.fewest)
 
     def blind(self) -> "Panel":
         """Without the answers."""
@@ -85,14 +98,8 @@ def years_ahead(pairs: pd.DataFrame) -> np.ndarray:
 
 
 def coarse(values: ArrayLike) -> np.ndarray:
-    """Values cut to about four digits, so that a split or a knot is not somebody's exact measurement."""
+    """Values cut to about four digits, so that arithmetic noise cannot split a tie."""
     return (np.array(values, np.float32, order="C").view(np.uint32) & np.uint32(0xFFFFF800)).view(np.float32)
-
-
-def class_shares(dx: pd.Series) -> np.ndarray:
-    """How often each diagnosis occurs; NaN if none does."""
-    counts = np.bincount(dx.dropna().astype(int), minlength=3)
-    return counts / counts.sum() if counts.any() else np.full(3, np.nan)
 
 
 class Objective:

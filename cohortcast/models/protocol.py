@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from cohortcast.errors import UserError
+from cohortcast.models.failures import ModelError
 from cohortcast.models.panel import FORECAST, INTERVALS, PROBABILITIES, Objective, Panel, as_forecast
 from cohortcast.models.search import Fold, Params, Plan, Search, Tuned
 
@@ -88,9 +88,10 @@ class Forecaster:
             train, validation, search = fold.train, fold.validation, cls.search(plan, fold)
             objective = Objective(train.visits, validation)
             while trial := search.ask_new():
-                model = cls(trial.params, plan)
-                model.fit(train, validation)
-                search.tell(trial, objective(model.forecast(validation.blind())), model.to_archive)
+                with search.attempt(trial):
+                    model = cls(trial.params, plan)
+                    model.fit(train, validation)
+                    search.tell(trial, objective(model.forecast(validation.blind())), model.to_archive)
             tuned.append(Tuned(search.best, search.finished))
         return tuned
 
@@ -122,13 +123,13 @@ def checked_forecast(name: str, model: Forecaster, panel: Panel) -> pd.DataFrame
         return pd.DataFrame(columns=FORECAST, dtype=float)
     given = model.forecast(panel.blind())
     if not isinstance(given, pd.DataFrame) or len(given) != len(panel.pairs) or not set(given) & set(FORECAST):
-        raise UserError(f"The model {name} must return one row for each of panel.pairs; build it with as_forecast.")
+        raise ModelError(f"The model {name} must return one row for each of panel.pairs; build it with as_forecast.")
     values = {column: given[column].to_numpy(float) for column in (*FORECAST[3:], *INTERVALS) if column in given}
     shares = given.reindex(columns=PROBABILITIES).to_numpy(float)
     forecast = as_forecast(shares, **values)
     gaps = forecast.isna()
     if (gaps.any() & ~gaps.all()).any() or (shares < 0).any() or np.isinf(shares).any():
-        raise UserError(
+        raise ModelError(
             f"The model {name} left some visits without a valid forecast, so it cannot be scored on the same "
             "visits as the others. If it diverged, give it more --trials."
         )

@@ -25,7 +25,13 @@ def get_model(model: str | type[Forecaster]) -> tuple[str, type[Forecaster]]:
     found: object = model
     if isinstance(model, str):
         plug_ins = entry_points(group="cohortcast.models")
-        found = plug_ins[require_known("model", model, [*BUILT_IN, *sorted(plug_ins.names)])].load()
+        plug_in = plug_ins[require_known("model", model, [*BUILT_IN, *sorted(plug_ins.names)])]
+        try:
+            found = plug_in.load()
+        except Exception as error:
+            raise UserError(
+                f"The plug-in of the model '{model}' cannot be imported: {error!r}. Reinstall it."
+            ) from None
     if not (isinstance(found, type) and issubclass(found, Forecaster)):
         raise UserError(f"{found!r} is not a model: pass a name, or a subclass of cohortcast.models.Forecaster.")
     if isinstance(model, str):

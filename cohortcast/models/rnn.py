@@ -5,9 +5,10 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from cohortcast.errors import UserError
+from cohortcast.models.failures import ModelError
 from cohortcast.models.networks import NetworkForecaster
-from cohortcast.models.panel import Panel, as_forecast, class_shares
+from cohortcast.models.panel import Panel, as_forecast
+from cohortcast.models.pooling import Pooled, class_shares
 from cohortcast.models.rnn_cell import CLASSES, Months, Recurrent, roll_out
 from cohortcast.models.stack import Tensors
 from cohortcast.schema.catalogue import L2C_REGIONS
@@ -45,15 +46,21 @@ class MinimalRNN(NetworkForecaster):
     cost = (5.0, 35.0)
     patience = 25
 
+    def statistics(self, train: Panel) -> dict[str, np.ndarray]:
+        visits, person = train.visits, train.visits["person"]
+        pooled = [Pooled(visits[name], person, train.fewest) for name in MEASURES]
+        mean = np.array([own.mean() for own in pooled])
+        # A measure in which few people differ is scaled by its size.
+        sd = np.array([own.spread() or abs(centre) / 10 or 1 for own, centre in zip(pooled, mean, strict=True)])
+        start = np.concatenate([np.nan_to_num(class_shares(visits["dx"], person, train.fewest)), 0 * mean])
+        return {"mean": mean, "sd": np.nan_to_num(sd, nan=1), "start": start.astype(np.float32)}
+
     def prepare(self, train: Panel) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
-        measures = train.visits[MEASURES]
-        self.arrays = {"mean": measures.mean().to_numpy(), "sd": measures.std().replace(0, 1).fillna(1).to_numpy()}
-        shares = np.nan_to_num(class_shares(train.visits["dx"]))
-        self.arrays["start"] = np.concatenate([shares, 0 * self.arrays["mean"]]).astype(np.float32)
+        self.arrays = self.statistics(train)
         rows = self._grid(train.visits)
         followed = rows["steps"].max(axis=1) > 0
         if not followed.any():
-            raise UserError("minimal-rnn needs training people with visits at least a month apart.")
+            raise ModelError("It needs training people with visits at least a month apart.")
         rows["start"] = np.tile(self.arrays["start"], (len(followed), 1))
         rows |= train.chances(train.visits["person"].drop_duplicates())
         return {name: values[followed] for name, values in rows.items()}, train.visits
@@ -91,7 +98,7 @@ class MinimalRNN(NetworkForecaster):
         values = np.hstack([classes, (monthly[MEASURES].to_numpy() - self.arrays["mean"]) / self.arrays["sd"]])
         person, slot = monthly.index.codes[0], monthly.groupby(level=0).cumcount().to_numpy()
         shape = (person.max(initial=-1) + 1, slot.max(initial=0) + 1)
-        grid = {
+        grid: dict[str, np.ndarray] = {
             "steps": np.zeros(shape, np.int64),
             "values": np.zeros((*shape, values.shape[1]), np.float32),
             "seen": np.zeros((*shape, values.shape[1]), np.float32),
