@@ -6,12 +6,15 @@ from cohortcast.flows.arguments import checked
 from cohortcast.flows.outputs import output_path
 from cohortcast.flows.shareable import shareable
 from cohortcast.forecasting import StoredModel
+from cohortcast.models.protocol import Forecaster
 from cohortcast.schema import store
 from cohortcast.sharing import write_model
 
 
 @checked
-def export(run: str, model: str | None, file: str | os.PathLike[str], *, db: store.Database = None) -> dict:
+def export(
+    run: str, model: str | type[Forecaster] | None, file: str | os.PathLike[str], *, db: store.Database = None
+) -> dict:
     """Write a run's fold models of one model (None: the best in validation), and return the model card."""
     with store.read_current(db) as con:
         path = output_path(db, file, ".zip")

@@ -1,5 +1,7 @@
 """Taking training values out of the built-in models that release 0.1.0 trained, which were not pooled."""
 
+import io
+import zipfile
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,10 +21,26 @@ from cohortcast.models.rnn_cell import CLASSES
 from cohortcast.models.scaling import quantile_knots, rank_table
 from cohortcast.models.search import Fold
 
-KINDS = (CarryForward, L2CXGBnw, L2CFNN, MinimalRNN, ADMap, L2CDelta)
+# The built-in models, each with arrays by which a subclass's saved model can be told.
+KINDS = {
+    CarryForward: {"shares", *CEILINGS},
+    L2CXGBnw: {"transitions", *CEILINGS},
+    L2CFNN: {"classes", "ranks.mmse"},
+    MinimalRNN: {"mean", "sd", "start", "weight.head"},
+    ADMap: {"ends", "usable", "typical_age"},
+    L2CDelta: {"centre", "spread", "whole_scores"},
+}
 Arrays = dict[str, np.ndarray]
 _PER_FEATURE = [f"course.{name}" for name in ("g", "v0", "mixing", "noise_std")]
 _PER_MEASURE = {"mean", "centre", "typical", "typical_age", *CEILINGS}
+
+
+def looks_built_in(archive: bytes) -> bool:
+    with zipfile.ZipFile(io.BytesIO(archive)) as zip_:
+        if "arrays.npz" not in zip_.namelist():
+            return False
+        with np.load(io.BytesIO(zip_.read("arrays.npz"))) as arrays:
+            return any(names <= set(arrays) for names in KINDS.values())
 
 
 def pool(model: Forecaster, fold: Fold) -> None:
