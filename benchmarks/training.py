@@ -52,7 +52,7 @@ def trees(fold: Fold) -> list[dict]:
         )
 
         def ours(model: L2CXGBnw = model) -> None:
-            lessons = model._lessons("ventricles_icv", train, validation)
+            lessons = model._lessons("ventricles_icv", train, validation, model._cuts(train))
             for params in trials:
                 model.params = {"ventricles_icv": params}
                 model._boost("ventricles_icv", lessons)
