@@ -18,6 +18,7 @@ from cohortcast.models.failures import Failure
 from cohortcast.models.protocol import Forecaster
 from cohortcast.models.search import Plan, Tuned
 from cohortcast.progress import log, shown
+from cohortcast.schema import access
 
 
 def train_all(
@@ -85,7 +86,7 @@ def _tasks(work: Work, models: dict[str, type[Forecaster]], plan: Plan, folder: 
     tasks, folds = [], list(range(work.folds))
     for number, (name, model) in enumerate(models.items()):
         own = folder / str(number)
-        own.mkdir(exist_ok=True)
+        access.make_folder(own, folder)
         # On a CPU a task is one fold on one thread, so results do not depend on the number of cores.
         together = model.stacks and plan.device == "cuda"
         own_plan = replace(plan, checkpoints=own, threads=cores() if plan.device == "cuda" else 1)
