@@ -84,7 +84,7 @@ def mapping(adapter: str, db: str | None) -> None:
 @option("--append", is_flag=True, help="Keep the visits that this source no longer has.")
 @option("--in-place-of", metavar="PATH", help="An earlier source, which this one replaces.")
 @option("--ids", type=click.Choice(["same", "different"]), help="Whether ids such as 007 and 7 are one person.")
-@option("--ignore", multiple=True, metavar="NAME", help="A file, sheet or column to leave unread. It can be repeated.")
+@option("--ignore", multiple=True, metavar="NAME", help="A file, folder, sheet or column to leave unread. Repeatable.")
 @option("--strict", is_flag=True, help="Refuse the source if any cell or row is bad.")
 @option("--option", "options", multiple=True, callback=_pairs, metavar="NAME=CHOICE", help="A judgement call.")
 @option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read dates such as 01/02/2020.")

@@ -200,3 +200,20 @@ def test_inspect_drafts_from_the_table_and_not_from_a_readme(space):
         'sex = "Gender"'
         in cohortcast.inspect(space.write("in/v.csv", "participant_id,age,Gender\na,70,F\n").parent).draft
     )
+
+
+def test_ignore_adds_to_its_list_takes_folders_and_refuses_a_slip(space):
+    files = {name: f"{HEAD}{name[0]},2020-01-20,29\n" for name in ("v.csv", "test.csv", "old/v.csv")}
+    with space.refusing("'export/test.csv' names no file"):
+        space.export("table", files, ignore="export/test.csv")
+    space.export("table", {"broken.zip": "x"}, ignore=["test.csv", "broken.zip"])
+    space.ingest("table", "export", ignore="old", replace=True)
+    assert space.visits("participant_id") == [("v",)]
+    space.ingest("table", "export", ignore=["", "*.zip"])
+    assert len(space.visits("participant_id")) == 3
+
+
+def test_a_table_that_is_named_like_the_database_is_read(space):
+    space.write("study_visits.csv", HEAD + "a,2020-01-20,29\n")
+    space.write("study.csv", HEAD + "b,2020-01-20,29\n")
+    assert cohortcast.ingest("table", space.folder, "c", db=space.folder / "study").participants == 2

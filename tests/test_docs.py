@@ -87,6 +87,10 @@ def test_the_example_adapter_is_found_through_its_entry_point(space, monkeypatch
     )
     space.ingest("mine", space.write("visits.jsonl", visits))
     assert space.visits("participant_id, mmse") == [("07", 29), ("07", None), ("07", 28)]
+    cells = ['"2020-01-15T23:00:00+01:00", "mmse": [1]', '"01/02/2021"', '"2022-01-15", "mmse": 20']
+    visits = "".join(f'{{"participant_id": "8", "visit_date": {cell}}}\n' for cell in cells)
+    space.export("mine", {"a.jsonl": visits, "b.jsonl": "broken"}, ignore="b.jsonl")
+    assert space.visits("visit_date::VARCHAR, mmse")[3:] == [("2020-01-15", None), ("2022-01-15", 20)]
 
 
 def test_the_example_model_from_python_and_through_its_entry_point(simulated, monkeypatch):

@@ -194,3 +194,24 @@ def test_no_output_overwrites_data_or_is_taken_for_it(space, arguments, message)
     with space.refusing(message):
         cohortcast.report(**named, db=space.db)
     assert {path: path.read_bytes() for path in kept} == kept
+
+
+def test_an_appended_history_outlives_a_move_and_blanked_values(space):
+    space.table(HEAD + "a,2020-01-20,CN,29\n", append=True)
+    space.table(HEAD + "a,2021-01-20,CN,28\nb,2021-01-20,CN,28\n")
+    (space.folder / "visits.csv").rename(space.folder / "new.csv")
+    space.ingest("table", "new.csv", in_place_of=space.folder / "visits.csv")
+    with space.refusing("--append --replace"):
+        space.table(HEAD + "a,2021-01-20,CN,\nb,2021-01-20,CN,\n", "new.csv")
+    space.ingest("table", "new.csv", append=True, replace=True)
+    assert space.visits("mmse") == [(29,), (None,), (None,)]
+
+
+def test_a_link_is_followed_anew(space):
+    link = space.folder / "latest.csv"
+    link.symlink_to(space.write("first.csv", VISITS))
+    space.ingest("table", "latest.csv")
+    link.unlink()
+    link.symlink_to(space.write("second.csv", VISITS + "c,2020-02-20,CN,28\n"))
+    space.refresh()
+    assert len(space.visits("mmse")) == 4

@@ -65,3 +65,9 @@ def test_someone_whom_the_release_let_back_in_goes_again(released):
     with pytest.raises(UserError, match="Everything else was"):
         released.refresh()
     assert b"p017" not in released.db.read_bytes()
+
+
+def test_someone_who_goes_in_the_upgrade_leaves_no_derived_row(released):
+    released.table(WEEK + "b,2020-01-01,29\n", "future.csv", cohort="future", replace=True)
+    for table in ("participants", "timepoints", "l2c_features"):
+        assert not released.rows(f"FROM {table} WHERE cohort = 'future' AND participant_id = 'a'")

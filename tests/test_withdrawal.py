@@ -102,3 +102,31 @@ def test_a_cohorts_only_person_leaves_no_summary_and_the_users_tables_are_named(
     assert "Your own table(s) mine still" in simulated.run("withdraw", "--cohort", "one", "ONLY1").stderr
     for table in ("cohort_comparisons", "scores", "predictions"):
         assert simulated.rows(f"SELECT DISTINCT cohort FROM {table}") == [("adni",)]
+
+
+def test_another_study_keeps_its_person_of_the_same_id(space):
+    space.table(HEAD + "1,2020-01-15,28\n2,2020-01-15,27\n", cohort="a")
+    space.table(HEAD + "1,2015-03-15,18\n2,2016-01-15,17\n", cohort="same_path")
+    cohortcast.withdraw("a", ["1"], db=space.db)
+    space.table(HEAD + "1,2015-03-15,18\n2,2016-01-15,17\n3,2016-01-15,17\n", cohort="same_path")
+    assert people(space, "same_path") == ["1", "2", "3"]
+    for cohort, last in [("x", 25), ("y", 21)]:
+        space.table(f"participant_id,month,mmse\n1,0,30\n2,0,29\n3,0,{last}\n", f"{cohort}.csv", cohort=cohort)
+    cohortcast.withdraw("x", ["3"], db=space.db)
+    assert people(space, "y") == ["1", "2", "3"]
+
+
+def test_a_cohort_that_turns_out_to_hold_the_same_data_loses_the_person(space):
+    space.table(VISITS)
+    cohortcast.withdraw("c", ["P017"], db=space.db)
+    space.table(HEAD + "P017,2021-02-20,28\n8,2021-03-20,27\n", "week2.csv", cohort="again")
+    space.ingest("table", "visits.csv", "again")
+    assert people(space, "again") == ["007", "8", "9"]
+
+
+def test_the_names_of_ignored_and_unopened_files_go_too(space):
+    files = {"v.csv": HEAD + "ZQX17,2020-01-15,28\n2,2020-01-15,28\n", "ZQX17_old.csv": "a,b\n", "ZQX17v1.pdf": "x"}
+    space.export("table", files, ignore="ZQX17_old.csv")
+    cohortcast.withdraw("c", ["ZQX17"], db=space.db)
+    space.refresh()
+    assert "ZQX17" not in str(space.rows("FROM sources") + space.rows("FROM unread"))

@@ -8,8 +8,9 @@ import pandas as pd
 from cohortcast.errors import UserError, some
 from cohortcast.etl.cells import DateOrderError, Sheet
 from cohortcast.etl.export import TABLES, Export, list_files
+from cohortcast.etl.ignoring import IGNORED
 from cohortcast.etl.mapping import Mapping, Option, Table
-from cohortcast.etl.recognition import IGNORED, Recognition, Survey
+from cohortcast.etl.recognition import Recognition, Survey
 from cohortcast.etl.rows import CELL, Rows, Shape, has_any
 from cohortcast.etl.rules import apply_table
 from cohortcast.etl.sheets import Header, read_body
@@ -116,7 +117,10 @@ def shape_of(name: str, table: Table, header: Header, export: Export) -> Shape:
     fields = {c for c in table.columns if c.startswith(MARKER) or (c in CATALOGUE and CATALOGUE[c].part != "mark")}
     given = fields & set(table.usable_rules(lambda column: used.intersection(header.matches(column))))
     others = [p for p, text in enumerate(header.names) if p not in used and (text.strip() or any(header.sample(p)))]
-    return Shape(header, name, given, fields - given, others)
+    absent = {
+        c: [n for rule in table.columns[c] for names in rule.inputs for n in names.split("|")] for c in fields - given
+    }
+    return Shape(header, name, given, absent, others)
 
 
 def unread_columns(shapes: list[Shape], export: Export) -> list[Unread]:

@@ -30,8 +30,9 @@ def arrange(files: dict[str, str], before: list[dict]) -> dict[str, Arrival]:
     A file keeps its place when it is edited or renamed. New ones come last, in the order of their names.
     """
     known = [row for row in before if row["arrival"] is not None]
-    by_content = {(row["sha256"], _sheet(row["file"])): row for row in known}
-    found = {name: row for name, sha256 in files.items() if (row := by_content.get((sha256, _sheet(name))))}
+    unchanged = {row["file"]: row for row in known if files.get(row["file"]) == row["sha256"]}
+    by_content = {(row["sha256"], _sheet(row["file"])): row for row in known if row["file"] not in unchanged}
+    found = {name: row for name, sha256 in files.items() if (row := by_content.get((sha256, _sheet(name))))} | unchanged
     claimed = {row["file"] for row in found.values()}
     found |= {row["file"]: row for row in known if row["file"] in files.keys() - found.keys() - claimed}
     arrivals = {name: Arrival(row["arrival"], row["file"]) for name, row in found.items()}

@@ -20,6 +20,7 @@ from cohortcast.etl.sheets import Body, Header, simplify
 from cohortcast.schema.catalogue import DATE_ORDERS, DATE_ORIGINS
 
 _BLANKS = pa.array(" . - -- ? \u2013 \u2014 na n/a n.a. #n/a <na> nan nat null none missing unknown \\n".split(" "))  # noqa: SIM905
+_WORD = re.compile(r"[^\W_]+|[<>]=?|[*+\u2264\u2265]|-(?=$|[/)])")
 
 
 class DateOrderError(UserError):
@@ -28,11 +29,14 @@ class DateOrderError(UserError):
 
 @cache
 def plain(value: object) -> str:
-    """A code in the form in which codes are compared: `-4.0` is `-4`, and `AD dem- x` is `ad dem x`."""
+    """A code in the form in which codes are compared: `-4.0` is `-4`, and `AD dem- x` is `ad dem x`.
+
+    Signs stay, since `E4+` is not `E4-`, nor `<24` `>24`.
+    """
     text = unicodedata.normalize("NFKC", str(value)).strip().lower()
     if re.fullmatch(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]\d+)?", text):
         return repr(float(text.replace(",", ".")))
-    return " ".join(re.findall(r"[^\W_]+|\*", text.replace("*", "\0*\0"))).replace(" *", "*").replace("* ", "*")
+    return " ".join(_WORD.findall(re.sub("[\u2013\u2212]", "-", text))).replace(" *", "*").replace("* ", "*")
 
 
 def lookup(text: str, codes: Collection[str]) -> str | None:

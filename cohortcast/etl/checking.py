@@ -112,8 +112,9 @@ def _refuse_other_scales(frame: pd.DataFrame) -> None:
         values = frame[name].dropna().to_numpy(float)
         if len(values) < 2 or values.max() > 4:
             continue
-        # Scores go in halves and thirds at the finest.
-        fractions = np.abs(values * 6 - (values * 6).round()) > 0.05
+        # Scores go in halves and thirds at the finest. Zero is zero on any scale.
+        sixths = values[values != 0] * 6
+        fractions = np.abs(sixths - sixths.round()) > 0.05
         all_low = name in _NEVER_ALL_LOW and values.max() <= 1 and (len(values) > 2 or (values % 1).any())
         if all_low or _mostly(fractions.sum(), (~fractions).sum()):
             raise UserError(

@@ -1,6 +1,7 @@
 """What the database remembers about a cohort and its sources, which move with the database's folder."""
 
 import json
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,6 +37,12 @@ class Cohort:
         """The order of dates that a source had, else those of the others."""
         sources = [own] if own and own["own_date_order"] else self.sources
         return {source["own_date_order"] for source in sources if source["own_date_order"]}
+
+
+def source_path(given: str | os.PathLike[str]) -> Path:
+    """The path by which a source is known. A link such as latest.csv is followed anew at each reading."""
+    path = Path(given).expanduser()
+    return path.parent.resolve() / path.name if path.is_symlink() else path.resolve()
 
 
 def stored_sources(con: Connection, db: Path) -> list[dict]:

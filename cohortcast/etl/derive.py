@@ -47,7 +47,9 @@ def derive(con: Connection) -> None:
 
 def derive_cohort(con: Connection, cohort: str) -> None:
     """Renew everyone, by today's rules."""
-    everyone = "SELECT DISTINCT cohort, participant_id FROM records WHERE cohort = ?"
+    everyone = " UNION ".join(
+        f"SELECT cohort, participant_id FROM {table} WHERE cohort = $1" for table in ("records", "participants")
+    )
     con.execute(f"CREATE OR REPLACE TEMP TABLE touched AS {everyone}", [cohort])
     derive(con)
     con.execute("UPDATE cohorts SET rules = ? WHERE cohort = ?", [RULES, cohort])

@@ -7,7 +7,8 @@ from cohortcast.errors import UserError, some
 from cohortcast.etl.cohort import update_cohort
 from cohortcast.etl.derive import derive
 from cohortcast.etl.ids import define_key, other_spellings
-from cohortcast.etl.withdrawals import digest, is_data_of, naming_withdrawn, origins_of, remember_origins
+from cohortcast.etl.ignoring import concealed, is_name
+from cohortcast.etl.withdrawals import digest, files_of, is_data_of, naming_withdrawn, origins_of, remember_origins
 from cohortcast.schema import store
 from cohortcast.schema.store import Connection
 from cohortcast.schema.tables import metadata
@@ -73,7 +74,7 @@ def withdraw_everywhere(con: Connection, cohort: str, ids: list[str]) -> dict[st
     )
     for other, source, theirs in elsewhere.fetchall():
         rows = "(FROM records WHERE cohort = $other AND source = $source)"
-        if is_data_of(con, cohort, origins_of(con, other, source), rows, other=other, source=source):
+        if is_data_of(con, cohort, files_of(con, other, source), rows, other=other, source=source):
             found[other] = sorted({*found.get(other, []), *theirs})
     for name, people in found.items():
         withdraw_people(con, name, people)
@@ -130,7 +131,13 @@ def _forget_files(con: Connection, cohort: str, emptied: set[str]) -> None:
     for source in store.rows(con, "FROM sources WHERE cohort = ?", cohort):
         key = [cohort, source["source"]]
         notes = [note for note in json.loads(source["notes"]) if not any(file in note for file in files)]
-        con.execute("UPDATE sources SET notes = ? WHERE cohort = ? AND source = ?", [json.dumps(notes), *key])
+        settings = json.loads(source["settings"])
+        if telling := naming_withdrawn(con, [cohort], [word for word in settings.get("ignore", []) if is_name(word)]):
+            settings["ignore"] = [concealed(word) if word in telling else word for word in settings["ignore"]]
+        con.execute(
+            "UPDATE sources SET notes = ?, settings = ? WHERE cohort = ? AND source = ?",
+            [json.dumps(notes), json.dumps(settings), *key],
+        )
         is_empty = not store.column(con, "SELECT 1 FROM records WHERE cohort = ? AND source = ? LIMIT 1", *key)
         if is_empty and naming_withdrawn(con, [cohort], [Path(source["path"]).name]):
             for table in _OF_SOURCES:

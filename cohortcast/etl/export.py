@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from cohortcast.errors import UserError
+from cohortcast.etl.ignoring import IGNORED, Ignoring
 from cohortcast.etl.unread import Unread
 
 TEXT = (".csv", ".tsv", ".txt", ".tab")
@@ -64,10 +64,12 @@ class File:
         with self.open() as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
-    def ends_in_newline(self) -> bool:
+    @cached_property
+    def open_line(self) -> bytes:
+        """What follows the last line break."""
         with self.open() as stream:
-            stream.seek(max(0, self.size - 2))
-            return stream.read().rstrip(b"\0").endswith((b"\n", b"\r"))
+            stream.seek(max(0, self.size - (1 << 14)))
+            return re.split(rb"[\r\n]", stream.read().replace(b"\0", b""))[-1]
 
 
 @dataclass
@@ -94,22 +96,18 @@ class Export:
     encoding: str = "utf-8"
     decimal: str | None = None
     dates: DateHabits = field(default_factory=DateHabits)
-    # The files, sheets and columns that the user said to leave unread.
-    ignore: list[str] = field(default_factory=list)
+    ignores: Ignoring = field(default_factory=Ignoring)
     notes: list[str] = field(default_factory=list)
     unread: list[Unread] = field(default_factory=list)
-
-    def ignores(self, *names: str) -> bool:
-        return any(
-            fnmatchcase(name.strip().lower(), word.lower()) or name == word for name in names for word in self.ignore
-        )
 
 
 def list_files(path: Path, suffixes: tuple[str, ...] = TABLES) -> list[File]:
     return sort_files(path, suffixes)[0]
 
 
-def sort_files(path: Path, suffixes: tuple[str, ...], db: Path | None = None) -> tuple[list[File], list[Unread]]:
+def sort_files(
+    path: Path, suffixes: tuple[str, ...], db: Path | None = None, ignores: Ignoring | None = None
+) -> tuple[list[File], list[Unread]]:
     """The one file, or those with these endings anywhere in a folder or zip, in natural order; and the rest."""
     if not path.exists():
         raise UserError(f"{path} does not exist. Check the path.")
@@ -117,17 +115,29 @@ def sort_files(path: Path, suffixes: tuple[str, ...], db: Path | None = None) ->
         return [_file(path.name, path)], []
     files: list[File] = []
     others: list[str] = []
+    ignores, ignored = ignores or Ignoring(), []
     for found in [path] if path.is_file() else _walk(path):
         name = found.name if found == path else found.relative_to(path).as_posix()
-        if _is_litter(name) or (db and str(found).startswith(str(db))):
+        if _is_litter(name) or (db and _is_of_database(found, db)):
             continue
-        if found.suffix.lower() == ".zip" and found.is_file():
-            files += _members(name, found, suffixes, others)
+        if ignores.file(name):
+            ignored.append(name)
+        elif found.suffix.lower() == ".zip" and found.is_file():
+            members = _members(name, found, suffixes, others)
+            ignored += [member.name for member in members if ignores.file(member.name)]
+            files += [member for member in members if not ignores.file(member.name)]
         elif name.lower().endswith(suffixes) and found.is_file():
             files.append(_file(name, found))
         else:
             others.append(name)
-    return sorted(files, key=lambda file: natural(file.name)), _as_unread(sorted(others))
+    unread = _as_unread(sorted(others)) + [Unread(name, IGNORED) for name in sorted(ignored)]
+    return sorted(files, key=lambda file: natural(file.name)), unread
+
+
+def _is_of_database(path: Path, db: Path) -> bool:
+    """The database, and the files and folders that are named after it. A table beside it never is."""
+    is_table = path.parent == db.parent and path.suffix.lower() in (*TABLES, ".zip")
+    return path == db or (str(path).startswith(f"{db}.") and not is_table)
 
 
 def foreign_format(name: str) -> str | None:

@@ -190,7 +190,16 @@ class Field:
                 self.found.matched[f"{column.header} '{key}' gave {codes[key]} for", text] += count
 
     def _codes(self, rule: Rule) -> dict[str, object]:
-        codes = {plain(key): self._chosen(value) for keys, value in (rule.codes or {}).items() for key in _spread(keys)}
+        codes, written = dict[str, object](), dict[str, object]()
+        for keys, value in (rule.codes or {}).items():
+            for key in _spread(keys):
+                first = written.setdefault(plain(key), key)
+                if str(first) != str(key) and codes[plain(key)] != self._chosen(value):
+                    raise UserError(
+                        f"The mapping's codes '{first}' and '{key}' for {self.measure.name} differ only in case or "
+                        "punctuation, which are ignored. Recode one of them in the file."
+                    )
+                codes[plain(key)] = self._chosen(value)
         for level, spellings in self.measure.spellings.items():
             # Once a mapping lists codes, a number means only what it says.
             for word in spellings:

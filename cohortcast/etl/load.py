@@ -128,8 +128,8 @@ class _Load:
             stored = (
                 "SELECT DISTINCT participant_id FROM records WHERE cohort = $1 AND list_contains($2, participant_id)"
             )
-            # Under the first format's rules they could come back, by another spelling or another name for the cohort.
-            if self.before and self.before["rules"] != RULES and (returned := store.column(con, stored, name, ids)):
+            # They came in before the cohort was known to hold the same data, or under the first format's rules.
+            if returned := store.column(con, stored, name, ids):
                 withdraw_people(con, name, returned)
         return private, bool(cohorts)
 
@@ -168,12 +168,13 @@ class _Load:
         con, source = self.con, self.source
         if not losses.find_changes(con, self.ours):
             return losses.Deleted()
+        losses.refuse_cut_cell(con, source, set(self.hashes))
         if not self.drops_visits and not self.appends:
             losses.refuse_lost_visits(con, source, self.misread)
         if not self.consent.drop_measures:
             # A weekly file that is appended may bring a single visit back, blank.
             fewest = None if self.drops_visits else 2 if self.appends else 1
-            losses.refuse_lost_measures(con, source, self.ours, self.misread, fewest=fewest)
+            losses.refuse_lost_measures(con, source, self.ours, self.misread, fewest=fewest, appends=self.appends)
         return losses.list_changes(con, self.labels)
 
     def _derive(self) -> int:

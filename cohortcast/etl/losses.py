@@ -1,6 +1,8 @@
 """What a new reading of a source takes away: listing it, and refusing it until the user says so."""
 
+import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from cohortcast.errors import UserError, some
 from cohortcast.etl.export import TEXT
@@ -33,12 +35,27 @@ class Deleted:
 def refuse_shortened(con: Connection, source: Source, ours: dict, changed_files: list[str]) -> None:
     """A copy that broke off in its last cell is a valid table, in which 28 has become 2."""
     for file in filter(None, map(source.file_of, changed_files)):
-        if file.suffix not in TEXT or file.ends_in_newline():
+        if file.suffix not in TEXT or not file.open_line:
             continue
         if cut := con.execute(render("shortened"), ours | {"file": file.name, "size": file.size}).fetchone():
             raise UserError(
                 f"{file.name} is a shortened copy of what was read before, and stops in the middle of line "
                 f"{cut[0]}. Copy it again; or, if that line is right, end it with a line break."
+            )
+
+
+def refuse_cut_cell(con: Connection, source: Source, with_records: set[str]) -> None:
+    """So is a newer version that broke off there. A list of scans has no records, and a cut moves its last scan."""
+    for file in (file for file in source.files if file.suffix in TEXT and file.open_line):
+        *others, last = (cell.strip('" ') for cell in re.split(r"[,;|\t]", file.open_line.decode(errors="replace")))
+        was, now = ("value", "replacement") if file.name in with_records else ("split_part(visit, ' ', 2)", "$2")
+        query = f"""SELECT 1 FROM changes WHERE list_contains($1, participant_id) AND starts_with({was}, $2)
+            AND try_cast({now} AS DOUBLE) = try_cast($2 AS DOUBLE)
+            AND try_cast({was} AS DOUBLE) <> try_cast($2 AS DOUBLE)"""
+        if store.column(con, query, others, last):
+            raise UserError(
+                f"{file.name} stops in the middle of its last line, at '{last}', the start of what was read before. "
+                "Copy it again; or, if that line is right, end it with a line break."
             )
 
 
@@ -77,23 +94,25 @@ def refuse_lost_visits(con: Connection, source: Source, excused: list[str]) -> N
 
 
 def refuse_lost_measures(
-    con: Connection, source: Source, ours: dict, excused: list[str], *, fewest: int | None
+    con: Connection, source: Source, ours: dict, excused: list[str], *, fewest: int | None, appends: bool
 ) -> None:
     """Refuse where a measure has no column any more, or where most of a file's values went, and at least `fewest`."""
     given = {name.removeprefix(MARKER) for table in source.tables for name in table.fields}
     lost = con.execute(
         """SELECT reading, file, column_name, count(*) FROM changes
-        WHERE was_used AND replacement IS NULL AND NOT visit_gone AND NOT list_contains($1, file)
-            AND NOT list_contains($2, column_name)
+        WHERE was_used AND replacement IS NULL AND NOT visit_gone AND NOT list_contains(?, column_name)
         GROUP BY ALL ORDER BY ALL""",
-        [excused, TIMES],
+        [TIMES],
     )
     for reading, file, name, count in lost.fetchall():
+        # No release takes a measure out of the user's own mapping.
+        if file in excused and (name in given or not Path(source.adapter_name).is_absolute()):
+            continue
         if name not in given or (fewest and count >= fewest and count > _values_left(con, ours, reading, file, name)):
             cause = "it has no such column now" if name not in given else "they are blank or gone now"
             raise UserError(
                 f"{count:,} value(s) of {name} that {file} gave before would be lost, as {cause}. Restore them, or "
-                f"ingest {source.path.name} with --replace to drop them."
+                f"add {'--append ' * appends}--replace to the command to drop them."
             )
 
 

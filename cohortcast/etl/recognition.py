@@ -6,15 +6,16 @@ from itertools import groupby
 from pathlib import PurePosixPath
 
 from cohortcast.errors import nearest, some
+from cohortcast.etl.arrivals import is_later
 from cohortcast.etl.draft import fields_in
 from cohortcast.etl.export import Export, File
+from cohortcast.etl.ignoring import IGNORED
 from cohortcast.etl.mapping import Mapping, Table
 from cohortcast.etl.sheets import Header, candidate_headers
 from cohortcast.etl.unread import Unread
 from cohortcast.schema.catalogue import PERSON_FIELDS, VISIT_FIELDS
 
 _ADVICE = "'cohortcast inspect' says which adapter fits, or drafts a mapping."
-IGNORED = "--ignore says so"
 
 
 @dataclass
@@ -43,9 +44,6 @@ class Recognition:
         self.survey = self._survey()
 
     def _sort(self, file: File) -> None:
-        if self._export.ignores(file.name, PurePosixPath(file.name).name):
-            self.unread.append(Unread(file.name, IGNORED))
-            return
         headers = list(candidate_headers(file, self._export.encoding))
         if not any(name.strip() for header in headers for name in header.names):
             self.unread.append(Unread(file.name, "it is empty"))
@@ -95,13 +93,18 @@ class Recognition:
         return survey
 
     def _without_copies(self, table: str) -> list[Header]:
-        """Leave out byte-for-byte copies, such as a zip beside its unpacked files."""
-        first: dict[tuple[str, str], Header] = {}
-        if len(self.headers[table]) > 1:
-            for header in self.headers[table]:
-                if first.setdefault((header.file.sha256, header.worksheet), header) is not header:
+        """Leave out byte-for-byte copies, such as a zip beside its unpacked files. A later week is no copy."""
+        headers, many = self.headers[table], self._mapping.tables[table].many
+        if len(headers) > 1:
+            alike: dict[tuple[str, str], list[str]] = {}
+            self.headers[table] = []
+            for header in headers:
+                earlier = alike.setdefault((header.file.sha256, header.worksheet), [])
+                if not earlier or (many and any(is_later(header.name, name) for name in earlier)):
+                    self.headers[table].append(header)
+                else:
                     self.unread.append(Unread(header.name, "it is a copy of another file"))
-            self.headers[table] = list(first.values())
+                earlier.append(header.name)
         return self.headers[table]
 
     def _shortfall(self, survey: Survey) -> str | None:
@@ -113,9 +116,11 @@ class Recognition:
             return f"{export.path} holds no table that this adapter reads.{others or ' Check the path.'}"
         if absent or not survey.found:
             return f"{self._explain(absent or tables, self._misfits)} {advice}"
-        if all(table.many for table in tables.values()) and (faults := list(filter(self._is_fault, self._misfits))):
+        collecting = {name: table for name, table in tables.items() if table.many}
+        is_fault = self._is_fault if collecting == tables else self._is_near_miss
+        if faults := list(filter(is_fault, self._misfits)):
             name = faults[0][1][0].name if faults[0][1] else faults[0][0].name
-            return f"{self._explain(tables, faults[:1])} Mend it, or pass --ignore '{name}' to leave it unread."
+            return f"{self._explain(collecting, faults[:1])} Mend it, or pass --ignore '{name}' to leave it unread."
         return None
 
     def _is_fault(self, misfit: tuple[File, list[Header]]) -> bool:
@@ -125,6 +130,16 @@ class Recognition:
             return False
         may_be_prose = file.suffix == ".txt" or any(row.worksheet for row in rows)
         return not may_be_prose or any(len(fields_in(row)) > 1 and row.delimiter != " " for row in rows)
+
+    def _is_near_miss(self, misfit: tuple[File, list[Header]]) -> bool:
+        """Among tables of other kinds, a file that has most of a collecting table's columns is a fault."""
+        strict = [table for table in self._mapping.tables.values() if table.many and not table.lenient]
+        return any(
+            self._allows(table, row) and 2 * len(_lacks(table, row)) < len(table.columns)
+            for table in strict
+            for row in misfit[1]
+            if not table.needs and not table.lacks
+        )
 
     def _explain(self, absent: dict[str, Table], misfits: list[tuple[File, list[Header]]]) -> str:
         """Name what is missing, and how the nearest file falls short of it."""

@@ -61,24 +61,28 @@ def _layout(shape: Shape) -> _Layout:
 
 def _suspects(shape: Shape, other: _Layout, accepted: set[str]) -> Iterator[tuple[str, str]]:
     """Each lacking field, with a new column whose cells would fit it, and that has its name or simply its place."""
-    lacking = sorted(shape.absent & other.given)
+    lacking = sorted(other.given & set(shape.absent))
     new = {name: p for p in shape.others if (name := shape.header.names[p].strip()) not in accepted | other.others}
     is_timed = bool(shape.given & {*TIMES, "visit_code"})
-    in_place = is_timed and shape.given <= other.given and len(new) == len(lacking) == len(other.given - shape.given)
+    samples = {column: shape.header.sample(position) for column, position in new.items()}
+    fitting = [column for column, cells in samples.items() if any(_could_hold(name, cells) for name in lacking)]
+    is_complete = shape.given <= other.given and len(fitting) == len(lacking) == len(other.given - shape.given)
+    # A table of people may have a date of its own, so it takes a date and a score to suspect one.
+    in_place = is_complete and (is_timed or len(new) == len(lacking) > 1)
     for name in lacking:
-        for column, position in new.items():
+        usual = [name.removeprefix(MARKER), *map(simplify, shape.absent[name])]
+        for column, cells in samples.items():
             # A table of people may well have a baseline score.
-            named = field_for(column) == name or (is_timed and _resembles(column, name))
-            cells = shape.header.sample(position)
+            named = field_for(column) == name or (is_timed and any(_resembles(column, name, own) for own in usual))
             # Under a category's name, numbers are its codes.
             coded = named and name in CATALOGUE and CATALOGUE[name].spellings and "".join(cells).isdigit()
             if coded or ((named or in_place) and _could_hold(name, cells)):
                 yield name, column
 
 
-def _resembles(column: str, name: str) -> bool:
-    words, own = simplify(column), name.removeprefix(MARKER)
-    within = own not in TIMES and re.search(rf"(?<![a-z]){own}(?![a-z])", words)
+def _resembles(column: str, name: str, own: str) -> bool:
+    words = simplify(column)
+    within = name not in TIMES and re.search(rf"(?<![a-z]){re.escape(own)}(?![a-z])", words)
     return bool(within) or SequenceMatcher(None, words, own).ratio() >= (0.75 if name in VISIT_FIELDS else 0.85)
 
 

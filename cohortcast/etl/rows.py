@@ -40,7 +40,8 @@ class Shape:
     header: Header
     table: str
     given: set[str]
-    absent: set[str]
+    # Each field that it lacks, with the headers that the mapping looks for.
+    absent: dict[str, list[str]]
     others: list[int]
 
 

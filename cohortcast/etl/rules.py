@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from cohortcast.errors import UserError
 from cohortcast.etl.cells import Sheet
 from cohortcast.etl.conditions import meeting
+from cohortcast.etl.draft import field_for
 from cohortcast.etl.fields import Field
 from cohortcast.etl.mapping import Table
 from cohortcast.etl.rows import CELL, Issue, Rows
-from cohortcast.etl.sheets import simplify
+from cohortcast.etl.sheets import second_header, simplify
 from cohortcast.etl.unread import Unread
 from cohortcast.schema.catalogue import CATALOGUE
 
@@ -23,6 +23,7 @@ def apply_table(name: str, table: Table, sheet: Sheet) -> Rows:
         columns[name] = field.fill(rules, wanted)
         if name in CATALOGUE and (texts := field.originals()) is not None:
             columns[CELL + name] = texts
+    _refuse_respelt_header(sheet, found.issues)
     if "age" in fields and fields["age"].at_least.any():
         columns["age_is_bound"] = np.where(fields["age"].at_least, True, None)  # type: ignore[call-overload]
     frame = pd.DataFrame({"file": sheet.name, "line": sheet.lines, **columns})
@@ -42,16 +43,22 @@ def _rows_to_read(table: Table, sheet: Sheet, found: Rows) -> np.ndarray:
         is_title[is_title] = own
         empty &= (column.blank | is_title)[column.rows]
     if (shifted := (titles > 1) & ~empty).any():
-        raise UserError(
-            f"{sheet.place(int(shifted.argmax()))} is a second header, with other columns or another order. "
-            "Save each table as a file or sheet of its own."
-        )
+        raise second_header(sheet.place(int(shifted.argmax())))
     wanted = ~empty
     for skip in table.skip:
         skipped = meeting(sheet, wanted, skip.when, skip.unless)
         found.unread += [Unread(sheet.name, skip.why, line) for line in sheet.lines[skipped].tolist()]
         wanted &= ~skipped
     return wanted
+
+
+def _refuse_respelt_header(sheet: Sheet, issues: list[Issue]) -> None:
+    """A header in other words shows itself by a bad cell."""
+    titles = set(filter(field_for, {issue.value or "" for issue in issues}))
+    for line in sorted({issue.line for issue in issues if issue.value in titles}):
+        row = int(np.searchsorted(sheet.lines, line))
+        if len({field_for(column.strings[column.rows[row]]) for column in sheet.columns.values()} - {None}) > 1:
+            raise second_header(sheet.place(row))
 
 
 def _spellings(name: str) -> list[str]:

@@ -15,6 +15,7 @@ import pyarrow.csv
 
 from cohortcast.errors import UserError
 from cohortcast.etl.export import WORKBOOKS, File, foreign_format
+from cohortcast.etl.quotes import refuse_swallowed_rows
 from cohortcast.etl.workbooks import as_text, worksheets
 
 HEADER_SEARCH_ROWS = 30
@@ -116,6 +117,13 @@ def read_body(header: Header, positions: list[int], encoding: str, *, keep_overl
     return _read_text(header, positions, encoding, keep_overlong)
 
 
+def second_header(place: str) -> UserError:
+    return UserError(
+        f"{place} is a second header, with other columns or another order. "
+        "Save each table as a file or sheet of its own."
+    )
+
+
 def _split(line: str, delimiter: str) -> list[str]:
     try:
         return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
@@ -186,10 +194,18 @@ def _read_text(header: Header, positions: list[int], encoding: str, keep_overlon
                 "Save it as CSV UTF-8, or name its encoding with --encoding, such as cp1252."
             ) from None
     lines = np.arange(len(table) + len(ragged)) + header.line + 1
+    width = len(header.names)
+    refuse_swallowed_rows(header.file, encoding, header.delimiter, skipped=header.line, rows=len(lines), width=width)
     columns = {p: table[str(p)].combine_chunks() for p in positions}
     body = Body(columns, np.setdiff1d(lines, [row.number for row in ragged], assume_unique=True))
     if not keep_overlong:
-        long = (row for row in ragged if row.actual_columns > row.expected_columns)
+        long = [row for row in ragged if row.actual_columns > row.expected_columns]
+        for row in long:
+            if (
+                sum(bool(header.matches(cell)) for cell in _split(row.text, header.delimiter) if cell.isidentifier())
+                > 1
+            ):
+                raise second_header(f"{name}, line {row.number}")
         body.overlong = [row.number for row in long if row.text.strip(header.delimiter + " ")]
         ragged = [row for row in ragged if row.actual_columns < row.expected_columns]
     if ragged:
@@ -205,7 +221,7 @@ def _add_ragged(body: Body, header: Header, ragged: list[pyarrow.csv.InvalidRow]
             raise UserError(f"{header.file.name}, line {line}: a quotation mark is never closed. Mend that line.")
     cells = {line: _split(text, header.delimiter) for line, text in short.items()}
     unfinished = [line for line, row in cells.items() if 1 < len(row) < len(header.names)]
-    if unfinished == [last_line] and not header.file.ends_in_newline():
+    if unfinished == [last_line] and header.file.open_line:
         raise UserError(
             f"{header.file.name} stops in the middle of line {last_line}. If it is still being copied, wait; "
             "if that line is complete, end it with a line break."

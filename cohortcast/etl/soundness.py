@@ -51,8 +51,8 @@ def check_strangers(con: Connection, source: Source, ours: dict, doubted_files: 
         return []
     notes, adds_scans = [], source.adapter.supplements
     parameters = ours | {"files": sorted(files), "whole": source.path.name if adds_scans else None}
-    for file, people, strangers, is_timed, known in con.execute(render("strangers"), parameters).fetchall():
-        is_doubted = (adds_scans and doubted_files) or (file in doubted_files and not is_timed and people > 1)
+    for file, people, strangers, known in con.execute(render("strangers"), parameters).fetchall():
+        is_doubted = (adds_scans and doubted_files) or (file in doubted_files and people > 1)
         if is_doubted and len(strangers) == people:
             raise UserError(
                 f"Nobody in {file} is in the cohort's visits: it has ids such as {some(map(repr, strangers), 3)}, and "

@@ -18,7 +18,8 @@ from cohortcast.etl.adapter import MappingAdapter
 from cohortcast.etl.checking import checked
 from cohortcast.etl.derive import RULES
 from cohortcast.etl.export import DateHabits, Export, File, list_files, sort_files
-from cohortcast.etl.recognition import IGNORED
+from cohortcast.etl.ignoring import IGNORED, Ignoring
+from cohortcast.etl.plug_ins import read_with_plug_in
 from cohortcast.etl.registry import get_adapter
 from cohortcast.etl.rows import Rows, Shape
 from cohortcast.etl.unread import Unread
@@ -69,7 +70,8 @@ class Source:
         for name, choice in settings.options.items():
             option = self.adapter.options[require_known("option", name, self.adapter.options)]
             require_known(f"choice for {name}", choice, option.choices)
-        self.files, others = sort_files(path, self.adapter.suffixes, db)
+        self.ignoring = Ignoring(settings.ignore)
+        self.files, others = sort_files(path, self.adapter.suffixes, db, self.ignoring)
         self._others = [part for part in others if str(path / part.file) not in (self.adapter_name, settings.scans)]
         if settings.scans and all(str(file.path) != settings.scans for file in self.files):
             self.files += list_files(Path(settings.scans))
@@ -116,7 +118,7 @@ class Source:
             given.encoding,
             given.decimal,
             dates,
-            given.ignore,
+            self.ignoring,
             [],
             [*self._others],
         )
@@ -140,16 +142,7 @@ class Source:
     def _adapted(self, export: Export) -> list[Rows]:
         if isinstance(self.adapter, MappingAdapter):
             return self.adapter.read(export)
-        try:
-            tables = list(self.adapter.read(export))
-            used = {name for rows in tables for name in rows.frame.get("file", [])}
-        except UserError:
-            raise
-        # A plug-in's own libraries may object to a bad file in any way.
-        except Exception as error:
-            raise UserError(f"The adapter {self.adapter_name} cannot read {self.path.name}: {error!r}") from error
-        export.unread += [Unread(f.name, "the adapter took no row from it") for f in self.files if f.name not in used]
-        return tables
+        return read_with_plug_in(self.adapter, self.adapter_name, export)
 
     def _status(self) -> list[tuple[int, int] | None]:
         paths = dict.fromkeys(file.path for file in self.files)

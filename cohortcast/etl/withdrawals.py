@@ -10,8 +10,8 @@ from cohortcast.schema import store
 from cohortcast.schema.store import Connection
 from cohortcast.sql import render
 
-# An id in a file's name may itself have this many words, as 002_S_0295 has three.
-_MOST_WORDS = 4
+# An id in a file's name may itself have this many words, and numbers, as OAS2_0001 has three.
+_MOST_WORDS = 12
 
 
 def digest(text: str) -> str:
@@ -30,11 +30,16 @@ def without_withdrawn(con: Connection, frame: pd.DataFrame) -> pd.DataFrame:
     return frame[~people.isin(gone)] if gone else frame
 
 
-def origins_of(con: Connection, cohort: str, source: int | None = None) -> set[str]:
-    """The hashes of the paths and files that a cohort, or one of its sources, was read from."""
-    whose = "WHERE cohort = $1 AND coalesce(source = $2, true)"
-    query = f"SELECT sha256(path) FROM sources {whose} UNION SELECT sha256 FROM source_files {whose}"
+def files_of(con: Connection, cohort: str, source: int | None = None) -> set[str]:
+    """The hashes of the files that a cohort, or one of its sources, was read from."""
+    query = "SELECT sha256 FROM source_files WHERE cohort = $1 AND coalesce(source = $2, true)"
     return set(store.column(con, query, cohort, source))
+
+
+def origins_of(con: Connection, cohort: str, source: int | None = None) -> set[str]:
+    """Those, and the hashes of its paths."""
+    query = "SELECT sha256(path) FROM sources WHERE cohort = $1 AND coalesce(source = $2, true)"
+    return files_of(con, cohort, source) | set(store.column(con, query, cohort, source))
 
 
 def remember_origins(con: Connection, cohort: str, origins: Iterable[str]) -> None:
@@ -56,10 +61,13 @@ def is_data_of(con: Connection, cohort: str, origins: set[str], rows: str, **par
 
 def binding_cohorts(con: Connection, cohort: str, path: str, files: Iterable[str]) -> list[str]:
     """The cohorts whose withdrawals hold for the incoming rows: their own, and any that had the same data."""
-    found = []
+    paths, found = store.column(con, "SELECT path FROM sources WHERE cohort = ?", cohort), []
+    origins = {*files, *files_of(con, cohort), *(digest(f"{cohort}:{own}") for own in [path, *paths])}
+    # A path may hold another study by now. That is reason to keep a person out, but never to delete one.
+    origins |= set() if paths else {digest(path)}
     for other in store.column(con, "SELECT DISTINCT cohort FROM withdrawals ORDER BY 1"):
-        if other == cohort or is_data_of(con, other, {digest(path), *files, *origins_of(con, cohort)}, "incoming"):
-            remember_origins(con, other, [digest(path)] if other != cohort else [])
+        if other == cohort or is_data_of(con, other, origins, "incoming"):
+            remember_origins(con, other, [digest(path), digest(f"{cohort}:{path}")] if other != cohort else [])
             found.append(other)
     return found
 
@@ -85,10 +93,10 @@ def naming_withdrawn(con: Connection, cohorts: list[str], names: Iterable[str]) 
 
 
 def _pieces(name: str) -> set[str]:
-    """Every run of a few whole words. A short number counts only as a file's or folder's whole name."""
+    """Every run of a few words and numbers. A short number counts only as a file's or folder's whole name."""
     found = set()
     for part in name.split("/"):
-        words = list(re.finditer(r"[^\W_]+", part))
+        words = list(re.finditer(r"[^\W\d_]+|\d+", part))
         runs = {part[a.start() : b.end()] for at, a in enumerate(words) for b in words[at : at + _MOST_WORDS]}
         found |= {run for run in runs if len(run) > 2 or not run.isdigit() or run == part.partition(".")[0]}
     return found

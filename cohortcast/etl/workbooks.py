@@ -54,7 +54,19 @@ def _check_package(file: File, stream: IO[bytes]) -> None:
             raise UserError(f"{file.name} unpacks to over {MAX_WORKBOOK_BYTES >> 30} GB. Save it as CSV.")
         if "content.xml" in package.namelist() and _spans_rows(package.read("content.xml")):
             raise UserError(f"{file.name} has cells merged over rows, which are lost in ODS. Save it as XLSX.")
+        if _is_uncalculated(package):
+            raise UserError(
+                f"{file.name} has formulas that were never calculated. Open it in a spreadsheet and save it."
+            )
     stream.seek(0)
+
+
+def _is_uncalculated(package: zipfile.ZipFile) -> bool:
+    """Libraries write a formula with a blank or 0 as its result, and ask whoever opens it to calculate."""
+    names = package.namelist()
+    if "xl/workbook.xml" not in names or b'fullCalcOnLoad="1"' not in package.read("xl/workbook.xml"):
+        return False
+    return any(b"</f>" in package.read(name) for name in names if name.startswith("xl/worksheets/"))
 
 
 def _spans_rows(content: bytes) -> bool:

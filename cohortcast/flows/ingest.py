@@ -7,7 +7,7 @@ from dataclasses import replace as updated
 from pathlib import Path
 
 from cohortcast.errors import UserError, require_known, require_name
-from cohortcast.etl.cohort import Cohort, move_source, store_paths
+from cohortcast.etl.cohort import Cohort, move_source, source_path, store_paths
 from cohortcast.etl.erasure import remove_source
 from cohortcast.etl.load import Consent, load
 from cohortcast.etl.source import Settings, Source
@@ -52,13 +52,13 @@ def ingest(
     replace, always
         Drop what this source gave before and no longer has: this once, or with `always` at every reading.
     append
-        Keep it, now and at every later reading.
+        Keep it, now and at every later reading. With `replace`, only values that come again blank are dropped.
     in_place_of
         An earlier source of the cohort, which this one replaces.
     ids
         "same" or "different": whether ids such as 007 and 7 are one person. Remembered for the cohort.
     ignore
-        Files, sheets and columns to leave unread, by name or pattern. Remembered for the source.
+        Files, sheets and columns to leave unread, by name or pattern. They join the source's list; "" empties it.
     strict
         Refuse the source if any cell or row is bad.
     options
@@ -73,36 +73,37 @@ def ingest(
     db
         The database; by default `COHORTCAST_DB`, or `cohortcast.duckdb`.
     """
-    if append and (replace or in_place_of):
-        raise UserError("--append keeps what --replace and --in-place-of would drop. Pass only one of them.")
+    if append and always:
+        raise UserError("--append keeps what --replace --always would drop. Pass only one of them.")
     if always and not replace:
         raise UserError("--always goes with --replace.")
     require_name("cohort", cohort)
     if ids is not None:
         require_known("choice for --ids", ids, ID_CHOICES)
-    db, path = store.locate(db), _resolved(path)
+    db, path = store.locate(db), source_path(path)
     known = _lookup(db, cohort)
-    before = known.require_source(_resolved(in_place_of)) if in_place_of else known.source_at(path)
+    before = known.require_source(source_path(in_place_of)) if in_place_of else known.source_at(path)
     kept = Settings(**json.loads(before["settings"])) if before else Settings()
     if in_place_of:
         # How the old export wrote its dates and numbers says nothing about the new one.
         kept = Settings(scans=kept.scans, ignore=kept.ignore)
     given = {"date_order": date_order, "date_origin": date_origin, "decimal": decimal, "encoding": encoding}
-    given["scans"] = str(_resolved(scans)) if scans else None
+    given["scans"] = str(source_path(scans)) if scans else None
     settings = updated(kept, **{name: value for name, value in given.items() if value})  # type: ignore[arg-type]
     settings.options, settings.strict = dict(options or {}), strict
-    settings.ignore = (
-        [word for word in ([ignore] if isinstance(ignore, str) else ignore) if word] if ignore else kept.ignore
-    )
+    words = [ignore] if isinstance(ignore, str) else list(ignore)
+    settings.ignore = [word for word in dict.fromkeys(words if "" in words else kept.ignore + words) if word]
     source = Source(os.fspath(adapter), path, settings, db)
     source.inherit(known.options)
     twin = None if in_place_of else _twin(known, source)
     if twin and twin is not before and not Path(twin["path"]).exists():
         # The export has moved: it keeps its place among the sources, under its new path.
         before = twin
-    on_vanish = "replace" if always else "refuse" if replace else "append" if append else None
+    on_vanish = "replace" if always else "append" if append else "refuse" if replace else None
     on_vanish = on_vanish or (before["on_vanish"] if before else "refuse")
-    consent = Consent(on_vanish, replace or bool(in_place_of), replace, ids, simulated)
+    # The files behind an appended history no longer exist, so a move must not drop it.
+    drop_visits = (replace or bool(in_place_of)) and on_vanish != "append"
+    consent = Consent(on_vanish, drop_visits, replace, ids, simulated)
     if (
         twin
         and (twin is not before or twin["path"] == str(path))
@@ -111,11 +112,8 @@ def ingest(
         with store.read(db) as con:
             return as_before(con, twin, source)
     step("read", source.read, known.date_orders(before))
+    source.ignoring.require_met(word for word in settings.ignore if word not in kept.ignore)
     return step("load", _load, db, cohort, source, consent, before)
-
-
-def _resolved(path: str | os.PathLike[str]) -> Path:
-    return Path(path).expanduser().resolve()
 
 
 def _lookup(db: Path, cohort: str) -> Cohort:

@@ -4,13 +4,12 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import pandas as pd
 
 from cohortcast.errors import require_known, some
 from cohortcast.etl import erasure
-from cohortcast.etl.cohort import Cohort, store_paths, stored_sources
+from cohortcast.etl.cohort import Cohort, source_path, store_paths, stored_sources
 from cohortcast.etl.ids import other_spellings
 from cohortcast.etl.summary import sizes
 from cohortcast.features import require_cohorts
@@ -75,7 +74,7 @@ def remove(cohort: str, source: str | os.PathLike[str] | None = None, *, db: sto
     with store.write(db, rewrite=True) as con:
         store_paths(con, db)
         known, count = Cohort.lookup(con, cohort, db), "SELECT count(*) FROM records WHERE cohort = ?"
-        chosen = None if source is None else known.require_source(Path(source).expanduser().resolve())
+        chosen = None if source is None else known.require_source(source_path(source))
         before = (*sizes(con, cohort), *store.column(con, count, cohort))
         if chosen and len(known.sources) > 1:
             erasure.remove_source(con, cohort, chosen["source"])
@@ -118,7 +117,7 @@ def runs(*, delete: str | None = None, db: store.Database = None) -> pd.DataFram
 def sources(*, forget: str | os.PathLike[str] | None = None, db: store.Database = None) -> pd.DataFrame:
     """The sources, after telling `refresh` to stop reading one if asked. Its data stays."""
     if forget is not None:
-        path = require_known("source", str(Path(forget).expanduser().resolve()), list(sources(db=db)["path"]))
+        path = require_known("source", str(source_path(forget)), list(sources(db=db)["path"]))
         with store.write(db) as con:
             store_paths(con, store.locate(db))
             con.execute("UPDATE sources SET watched = false WHERE path = ?", [path])

@@ -97,18 +97,23 @@ WITH stamped AS (
         AND b.last_day - a.first_day > CASE WHEN a.file_key = b.file_key THEN 0 ELSE {{ RETAKE_DAYS }} END
 )
 
--- A long gap starts another occasion of the code. Ages may be whole years, so theirs must be longer.
-, gaps AS (
+-- A day long after an occasion's first starts another occasion of the code. Ages may be whole years, so theirs are longer.
+, long_spans AS MATERIALIZED (
     SELECT
-        cohort, participant_id, visit_code, list(stated_day) FILTER (far) AS restarts
+        cohort, participant_id, visit_code, list_sort(list(DISTINCT stated_day)) AS days
+        , any_value(CASE clock WHEN 'age' THEN 366 ELSE {{ VISIT_DAYS }} END) AS reach
         , min(stated_day) FILTER (NOT is_scan) AS first_day, max(stated_day) FILTER (NOT is_scan) AS last_day
-    FROM (
-        SELECT *, stated_day - lag(stated_day) OVER (PARTITION BY cohort, participant_id, visit_code ORDER BY stated_day)
-            > CASE clock WHEN 'age' THEN 366 ELSE {{ VISIT_DAYS }} END AS far
-        FROM spread ANTI JOIN reused USING (cohort, participant_id, visit_code, source_table)
-    )
+    FROM spread ANTI JOIN reused USING (cohort, participant_id, visit_code, source_table)
     GROUP BY ALL
-    HAVING bool_or(far)
+    HAVING max(stated_day) - min(stated_day) > reach
+)
+
+, gaps AS (
+    SELECT * EXCLUDE (days, reach), list_reduce(
+        list_transform(days, lambda day: [day])
+        , lambda starts, next: CASE WHEN next[1] - starts[-1] > reach THEN starts || next ELSE starts END
+    )[2:] AS restarts
+    FROM long_spans
 )
 
 -- `occasion` is NULL where the code joins nothing. A record with no time needs it to leave no doubt.

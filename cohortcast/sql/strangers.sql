@@ -22,7 +22,6 @@ WITH own AS (
 SELECT
     file, count(DISTINCT participant_id)
     , list_sort(list(DISTINCT participant_id) FILTER (NOT is_matched)) AS strangers
-    , bool_or(is_timed)
     , (SELECT arg_min(participant_id, (is_listed, participant_id)) FROM seen)
 FROM listed
 GROUP BY file

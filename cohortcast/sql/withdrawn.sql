@@ -1,7 +1,10 @@
--- The ids in the temporary table `incoming` that were withdrawn from one of the $cohorts, under any spelling.
+-- The ids in the temporary table `incoming`, or stored in $cohort, that were withdrawn from one of the $cohorts, under any spelling.
 WITH ids AS (
     SELECT DISTINCT participant_id FROM incoming
     UNION SELECT participant_id FROM incoming_issues WHERE participant_id IS NOT NULL
+    UNION SELECT participant_id FROM participants WHERE cohort = $cohort AND sha256(participant_id) IN (
+        SELECT id_sha256 FROM withdrawals WHERE list_contains($cohorts, cohort)
+    )
 )
 
 , theirs AS (FROM withdrawals WHERE list_contains($cohorts, cohort))

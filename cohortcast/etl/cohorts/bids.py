@@ -1,10 +1,12 @@
 """Clinica's BIDS folder, in which every person has a sessions file of their own."""
 
+import re
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 from cohortcast.errors import UserError
 from cohortcast.etl.adapter import MappingAdapter, Survey, shape_of, unread_columns, used_columns
+from cohortcast.etl.dates import readings
 from cohortcast.etl.export import Export, File
 from cohortcast.etl.gathered import apply_gathered
 from cohortcast.etl.mapping import Mapping
@@ -13,6 +15,7 @@ from cohortcast.etl.sheets import candidate_headers, read_body, simplify
 from cohortcast.etl.unread import Unread
 
 _SESSIONS = "_sessions.tsv"
+_NOT_RAW = {"derivatives", "sourcedata", "code"}
 
 
 class Bids(MappingAdapter):
@@ -36,6 +39,7 @@ class Bids(MappingAdapter):
         if problem := self.survey(export).problem:
             raise UserError(problem)
         sessions, others = _split(export)
+        _refuse_two_datasets(sessions)
         read = {file.name for file in (*sessions, *others.files)}
         export.unread += [Unread(f.name, "it is not of the raw data") for f in export.files if f.name not in read]
         return [*(self._people.read(others) if others.files else []), self._read_sessions(sessions, export)]
@@ -50,6 +54,9 @@ class Bids(MappingAdapter):
             shapes.append(shape_of("sessions", table, header, export))
             body = read_body(header, used_columns(table, header, export), export.encoding)
             columns = {simplify(header.names[p]): texts.to_pylist() for p, texts in body.columns.items()}
+            if _is_better_timed_by_age(columns):
+                del columns["acq_time"]
+                export.unread.append(Unread(file.name, "not every session has a true date", None, "acq_time"))
             issues += [Issue.overlong(file.name, line) for line in body.overlong]
             person, before = PurePosixPath(file.name).name[: -len(_SESSIONS)], len(cells)
             for at, line in enumerate(body.lines.tolist()):
@@ -74,13 +81,29 @@ class Bids(MappingAdapter):
 
 def _split(export: Export) -> tuple[list[File], Export]:
     """The sessions files, and an export of the participants file at the top of the folder."""
-    files = [
-        file
-        for file in export.files
-        if "derivatives/" not in file.name and not export.ignores(file.name, PurePosixPath(file.name).name)
-    ]
+    files = [file for file in export.files if not _NOT_RAW & set(PurePosixPath(file.name).parts)]
+    people = [file for file in files if file.name.lower().endswith("participants.tsv")]
+    top = min((file.name.count("/") for file in people), default=0)
     sessions = [file for file in files if file.name.lower().endswith(_SESSIONS)]
-    people = sorted(
-        (file for file in files if file.name.lower().endswith("participants.tsv")), key=lambda f: f.name.count("/")
-    )
-    return sessions, replace(export, files=people[:1])
+    return sessions, replace(export, files=[file for file in people if file.name.count("/") == top])
+
+
+def _refuse_two_datasets(sessions: list[File]) -> None:
+    first: dict[str, File] = {}
+    for file in sessions:
+        other = first.setdefault(PurePosixPath(file.name).name, file)
+        if other is not file and other.sha256 != file.sha256:
+            raise UserError(
+                f"{other.name} and {file.name} differ, so they may be two people. Point at one BIDS folder, or pass "
+                "--ignore with the other's name."
+            )
+
+
+def _is_better_timed_by_age(columns: dict[str, list[str]]) -> bool:
+    """`acq_time` may be withheld or shifted for anonymity, and a person's sessions need one kind of time."""
+    if "acq_time" not in columns or "examination_date" in columns:
+        return False
+    others = [columns[name] for name in ("age", "age_at_session", "source_session_id") if name in columns]
+    rows = [at for at, session in enumerate(columns["session_id"]) if session]
+    undated = [at for at in rows if not readings(columns["acq_time"][at])]
+    return bool(undated) and any(all(re.search(r"\d", texts[at]) for at in rows) for texts in others)

@@ -127,8 +127,13 @@ class FreeSurfer(MappingAdapter):
         ]
         unnamed = frame.loc[frame["_scan"].isna(), ["file", "line"]].to_numpy()
         export.unread += [Unread(file, "it names no scan", line) for file, line in unnamed]
-        owners = owners[found].reset_index(drop=True)
-        for cells in (scans[scan] for scan in sorted(set(scans) - set(owners["_scan"]))):
+        unlisted, owners = sorted(set(scans) - set(owners["_scan"])), owners[found]
+        # Merged value by value, two runs would give one's regions with the other's ICV.
+        repeated = owners.duplicated([name for name in ("participant_id", *TIMES) if name in owners], keep="last")
+        why = "a later line lists another scan of the same person and time"
+        export.unread += [Unread(file, why, line) for file, line in owners.loc[repeated, ["file", "line"]].to_numpy()]
+        owners = owners[~repeated].reset_index(drop=True)
+        for cells in (scans[scan] for scan in unlisted):
             first = next(iter(cells.values()))
             export.unread.append(Unread(first.file, "the scan is not in the list", first.line))
         chosen, table = [scans[scan] for scan in owners["_scan"]], self.mapping.tables["volumes"]
@@ -159,9 +164,7 @@ def _sort_files(export: Export) -> tuple[list[Output], list[str], Export]:
     outputs: list[Output] = []
     refused, others = [], []
     for file in export.files:
-        if export.ignores(file.name, PurePosixPath(file.name).name):
-            others.append(file)
-        elif (name := PurePosixPath(file.name).name.lower()) in _STATS:
+        if (name := PurePosixPath(file.name).name.lower()) in _STATS:
             outputs.append((name, file, None))
         elif name.endswith(".stats"):
             refused.append(file.name)
