@@ -22,12 +22,12 @@ def test_the_search_prunes_as_published():
 
 
 def test_every_supported_optuna_suggests_the_same_trials():
-    """Recorded with Optuna 4.4.0."""
+    """Recorded with Optuna 4.4.0. Later trials have near ties, which numpy 1 and 2 round differently."""
     search = Search(lambda choose: {k: choose(k, range(6)) for k in "abc"}, 30, Plan(seed=3), "0-all", "all")
     while trial := search.ask():
         search.tell(trial, sum(k * abs(value - 2) for k, value in enumerate(trial.params.values(), 1)), bytes)
-    found = " ".join("{a}{b}{c}".format(**trial.params) for trial in search.finished[10:])
-    assert found == "322 322 322 321 302 522 321 323 512 002 322 322 322 322 322 320 324 013 101 450"
+    found = " ".join("{a}{b}{c}".format(**trial.params) for trial in search.finished[10:20])
+    assert found == "322 322 322 321 302 522 321 323 512 002"
 
 
 class Tiny(L2CFNN):

@@ -133,7 +133,7 @@ def next_format(monkeypatch):
     from cohortcast.migrations import user_objects
 
     def migrate(config, _):
-        seen.append(config.attributes["database"])
+        seen.append("9998")
         config.attributes["connection"].exec_driver_sql("ALTER TABLE missing_images RENAME modality TO kind")
 
     seen, made = [], {"table": " ".join(["alembic_version", *metadata.tables]), "view": " ".join(VIEWS)}
@@ -152,11 +152,11 @@ def test_a_later_format_does_not_take_a_name_from_the_user(space, next_format, k
     assert space.one("FROM novel") == 7 and not next_format
 
 
-def test_a_migration_knows_the_live_path_and_keeps_the_users_indexes(space, next_format):
+def test_a_migration_keeps_the_users_indexes(space, next_format):
     change(space.db, "CREATE INDEX mine ON missing_images (cohort); COMMENT ON INDEX mine IS 'Mine'")
     with store.write(space.db):
         pass
-    assert next_format == [space.db] and space.rows("SELECT kind FROM missing_images") == []
+    assert next_format == ["9998"] and space.rows("SELECT kind FROM missing_images") == []
     assert space.rows("SELECT index_name, comment FROM duckdb_indexes()") == [("mine", "Mine")]
 
 

@@ -43,7 +43,7 @@ def _count_lines(file: File) -> int:
     count, last = 0, b"\n"
     with file.open() as stream:
         while block := stream.read(1 << 20):
-            count += np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")) or block.count(b"\r")
+            count += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))) or block.count(b"\r")
             last = block[-1:]
     return count + (last not in b"\r\n")
 
