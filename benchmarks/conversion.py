@@ -12,10 +12,10 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import SVC
 
 import cohortcast
-from cohortcast.mci.classifiers import COSTS, tuned_svm
-from cohortcast.mci.experiments import stratified_splits
-from cohortcast.mci.finding import find_images
-from cohortcast.mci.images import Maps
+from cohortcast.conversion_study.classifiers import COSTS, tuned_svm
+from cohortcast.conversion_study.experiments import stratified_splits
+from cohortcast.imaging.finding import find_images
+from cohortcast.imaging.kernels import Maps
 from cohortcast.schema.published import PUBLISHED
 from cohortcast.simulate import simulate_cohort
 from cohortcast.simulate.images import write_caps

@@ -15,7 +15,7 @@ from common import ROOT, show
 sys.path.insert(0, str(ROOT))
 from cohortcast.models.fnn import L2CFNN
 from cohortcast.models.rnn import MinimalRNN
-from cohortcast.models.stack import Trainer, torch_settings
+from cohortcast.models.training.stack import Trainer, torch_settings
 
 
 def fnn_rows(random: np.random.Generator, rows: int = 56_000) -> dict:

@@ -68,7 +68,7 @@ def features() -> None:
         with scratch_folder() as folder:
             ingest_simulated(db := folder / "db.duckdb", "adni", scale=scale, seed=31)
             start = (
-                "from cohortcast.schema import store; from cohortcast.etl.derive import "
+                "from cohortcast.schema import store; from cohortcast.etl.loading.derive import "
                 "materialise_features; import duckdb_sqlalchemy"
             )
             ours, _, peak, _ = min(probe(start, COMPUTE, folder) for _ in range(2))

@@ -7,8 +7,8 @@ from common import seconds, show
 from sklearn.metrics import roc_auc_score
 from test_statistics import forecasts, null_rejections, swap_test
 
-from cohortcast import metrics
 from cohortcast.evaluation.significance import PERMUTATIONS, mean_difference_test, t_test
+from cohortcast.models.training import metrics
 
 TRIALS = 2000
 

@@ -18,8 +18,8 @@ from cohortcast.models.boosted import PUBLISHED, ROUNDS, L2CXGBnw, L2CXGBw
 from cohortcast.models.fnn import L2CFNN
 from cohortcast.models.panel import Objective
 from cohortcast.models.rnn import MinimalRNN
-from cohortcast.models.search import Fold, Plan
-from cohortcast.models.stack import Stack, fastest_precision
+from cohortcast.models.training.search import Fold, Plan
+from cohortcast.models.training.stack import Stack, fastest_precision
 
 
 def networks(fold: Fold) -> list[dict]:
@@ -77,7 +77,7 @@ def trees(fold: Fold) -> list[dict]:
 def course(fold: Fold) -> list[dict]:
     from leaspy.models import LogisticModel
 
-    from cohortcast.models.course_fit import as_leaspy_data, course_of
+    from cohortcast.models.parts.course_fit import as_leaspy_data, course_of
 
     model, train = ADMap({"sources": 3, "iterations": 200}), fold.train
     ours = seconds(lambda: model.fit(train, fold.validation))

@@ -100,8 +100,8 @@ def paper_sized_report() -> None:
 
 
 def prefect_overhead() -> None:
-    from cohortcast.flows.engine import import_prefect
-    from cohortcast.flows.local_server import local_server
+    from cohortcast.runtime.engine import import_prefect
+    from cohortcast.runtime.local_server import local_server
 
     with scratch_folder() as folder:
         os.environ["PREFECT_HOME"] = str(folder / "prefect")

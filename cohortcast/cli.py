@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import cohortcast
-from cohortcast import printing
+from cohortcast.console import printing
 from cohortcast.errors import UserError, require_known
 
 TABLE_ROWS = 1000
@@ -269,7 +269,7 @@ def sources(**arguments: Any) -> None:
 @option("--format", "format_", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True)
 def sql(query: str, format_: str, db: str | None) -> None:
     """Run read-only SQL, such as "FROM leaderboard" or "SHOW TABLES"."""
-    from cohortcast.queries import executed
+    from cohortcast.schema.queries import executed
 
     with executed(query, db) as result:
         columns = [column[0] for column in result.description or ()]

@@ -26,7 +26,7 @@ STATE = ["timepoints", "l2c_features", "forecasts", "monitoring", "predictions"]
 # Imports once, then runs each line that it is sent in a child, so that kills fall within the work itself.
 _SERVER = """
 import os, sys
-import cohortcast.forecasting, cohortcast.migrations, duckdb_sqlalchemy, scipy.stats, torch
+import cohortcast.forecasting.standing, cohortcast.migrations, duckdb_sqlalchemy, scipy.stats, torch
 from cohortcast import benchmark, ingest, refresh
 for line in sys.stdin:
     if not (child := os.fork()):

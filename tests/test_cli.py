@@ -84,7 +84,7 @@ def test_a_closed_pipe_ends_the_command_quietly(space, format_):
 @pytest.mark.skipif(sys.platform == "win32", reason="uses signals")
 def test_ctrl_c_during_a_query_shows_no_traceback(space):
     script = (
-        "import os, threading, cohortcast.cli, cohortcast.queries\n"
+        "import os, threading, cohortcast.cli, cohortcast.schema.queries\n"
         f"threading.Timer(0.5, os.kill, [os.getpid(), {signal.SIGINT:d}]).start(); cohortcast.cli.main()"
     )
     command = [sys.executable, "-c", script, "sql", "SELECT sum(hash(range)) FROM range(1e12::BIGINT)"]

@@ -16,11 +16,12 @@ from support import Workspace, ingest_simulated
 
 import cohortcast
 from cohortcast import UserError
-from cohortcast.mci import classifiers, images
-from cohortcast.mci.experiments import stratified_splits
-from cohortcast.mci.finding import find_images
-from cohortcast.mci.people import read_labels
-from cohortcast.mci.risk import Cases, estimate_risks
+from cohortcast.conversion_study import classifiers
+from cohortcast.conversion_study.experiments import stratified_splits
+from cohortcast.conversion_study.people import read_labels
+from cohortcast.conversion_study.risk import Cases, estimate_risks
+from cohortcast.imaging import kernels
+from cohortcast.imaging.finding import find_images
 from cohortcast.schema import store
 from cohortcast.simulate.images import planted, write_caps
 
@@ -142,7 +143,7 @@ def test_the_weight_maps_find_the_planted_regions(study):
 
 
 def test_the_svm_agrees_with_scikit_learn_on_corrected_and_smoothed_voxels(study, tmp_path, monkeypatch):
-    monkeypatch.setattr(images, "_SLAB_BYTES", 1 << 20)
+    monkeypatch.setattr(kernels, "_SLAB_BYTES", 1 << 20)
     paths, random = sorted(study.folder.glob("caps/subjects/*/*/t1/**/*.gz"))[:70], np.random.default_rng(0)
     ages, controls, rows = random.uniform(60, 90, 70), np.arange(70) < 20, np.arange(20, 70)
     sigma = 8 / 2.3548 / np.array(nib.load(paths[0]).header.get_zooms())
@@ -168,7 +169,7 @@ def test_the_svm_agrees_with_scikit_learn_on_corrected_and_smoothed_voxels(study
         x[rows], y[rows]
     )
     with (tmp_path / "scratch").open("w+b") as scratch:
-        maps = images.Maps(paths, 8, scratch)
+        maps = kernels.Maps(paths, 8, scratch)
         maps.correct_for_age(ages, controls)
         ours = classifiers.tuned_svm(maps.kernel, y, rows, 0)
         weights = nib.Nifti1Image.from_bytes(gzip.decompress(maps.weight_maps(ours.weights[None])[0])).get_fdata()
@@ -200,7 +201,7 @@ def test_bad_and_missing_images_are_reported_by_name(study, tmp_path):
     (tmp_path / "cut.nii.gz").write_bytes(paths[0].read_bytes()[:9000])
     for name, message in [("small.nii", "another grid"), ("cut.nii.gz", "Cannot read"), ("absent.nii", "Cannot read")]:
         with (tmp_path / "scratch").open("w+b") as scratch, pytest.raises(UserError, match=f"{message}.*{name}"):
-            images.Maps([*paths, tmp_path / name], 0, scratch)
+            kernels.Maps([*paths, tmp_path / name], 0, scratch)
     assert study.one("SELECT count(*) > 0 FROM missing_images WHERE cohort = 'macc'")
 
 

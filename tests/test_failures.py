@@ -112,6 +112,6 @@ def test_leaspys_collapse_is_explained(simulated, monkeypatch):
     def collapse(*_):
         raise LeaspyConvergenceError(SECRET)
 
-    monkeypatch.setattr("cohortcast.models.course_fit.fit_model", collapse)
+    monkeypatch.setattr("cohortcast.models.parts.course_fit.fit_model", collapse)
     result = cohortcast.benchmark("macc", models="carry-forward,ad-map", folds=3, workers=1, db=simulated.db)
     assert "fit collapsed" in result.notes[0] and result.leaderboard["model"].tolist() == ["carry-forward"]

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from slow_features import pairs_of
 
-from cohortcast.features import months_ahead, panel_for, read_pairs, read_visits
+from cohortcast.dataset.features import months_ahead, panel_for, read_pairs, read_visits
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import L2C_FEATURES
 

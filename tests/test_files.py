@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from cohortcast import UserError
-from cohortcast.etl import export
-from cohortcast.etl.dates import AmbiguousDateError, parse_dates
+from cohortcast.etl.files import listing
+from cohortcast.etl.files.dates import AmbiguousDateError, parse_dates
 
 CLEAN = """participant_id,visit_date,sex,diagnosis,mmse,cdr_global,fdg,icv
 007,2020-01-31,F,DEM,21,0.5,1.234,1500000
@@ -142,11 +142,11 @@ def test_a_damaged_file_is_refused_by_name(space, name):
 
 def test_sizes_past_the_limits_are_refused_at_once(space, monkeypatch):
     with (space.folder / "huge.csv").open("wb") as file:
-        file.truncate(export.MAX_FILE_BYTES + 1)
+        file.truncate(listing.MAX_FILE_BYTES + 1)
     with pytest.raises(UserError, match="past the limit of 8 GB"):
         space.ingest("table", "huge.csv")
     (space.folder / "huge.csv").unlink()
-    monkeypatch.setattr(export, "MAX_UNPACKED_BYTES", 100)
+    monkeypatch.setattr(listing, "MAX_UNPACKED_BYTES", 100)
     with zipfile.ZipFile(space.folder / "big.zip", "w") as archive:
         archive.writestr("visits.csv", CLEAN)
     with pytest.raises(UserError, match="unpacked"):

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from cohortcast import UserError
-from cohortcast.mci.finding import describe_maps, find_images
+from cohortcast.imaging.finding import describe_maps, find_images
 
 T1 = "t1/spm/dartel/group-{}/x_T1w_segm-graymatter_space-Ixi549Space_{}_probability.nii.gz"
 FDG = "pet/preprocessing/group-{}/x_trc-18FFDG_pet_space-Ixi549Space_{}_pet.nii.gz"

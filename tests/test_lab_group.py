@@ -14,7 +14,7 @@ import pytest
 from support import Workspace
 
 from cohortcast import UserError
-from cohortcast.flows import run_record
+from cohortcast.evaluation import run_record
 from cohortcast.schema import store
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="needs root, to act as others")

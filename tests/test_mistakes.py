@@ -9,7 +9,7 @@ import pytest
 
 import cohortcast
 from cohortcast import UserError
-from cohortcast.printing import replacing
+from cohortcast.console.printing import replacing
 
 
 @pytest.mark.parametrize(

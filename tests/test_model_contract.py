@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from support import design_of
 
-from cohortcast.features import months_ahead, panel_for, read_visits
+from cohortcast.dataset.features import months_ahead, panel_for, read_visits
 from cohortcast.models.panel import INTERVALS, PROBABILITIES, Panel
 from cohortcast.models.registry import BUILT_IN, get_model
-from cohortcast.models.search import Plan
+from cohortcast.models.training.search import Plan
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import L2C_REGIONS
 

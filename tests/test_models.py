@@ -8,17 +8,17 @@ import pytest
 import xgboost as xgb
 from support import design_of, ingest_simulated
 
-from cohortcast.features import months_ahead, panel_for
+from cohortcast.dataset.features import months_ahead, panel_for
 from cohortcast.models import calibration
 from cohortcast.models.ad_map import ADMap, stage_probabilities
 from cohortcast.models.boosted import PUBLISHED, L2CXGBnw, L2CXGBw
 from cohortcast.models.carry_forward import CarryForward
-from cohortcast.models.course import Course
 from cohortcast.models.delta import L2CDelta
-from cohortcast.models.leaves import Rows, with_pooled_leaves
 from cohortcast.models.panel import Panel, as_forecast, coarse
-from cohortcast.models.pooling import Pooled
-from cohortcast.models.search import Plan
+from cohortcast.models.parts.course import Course
+from cohortcast.models.privacy.leaves import Rows, with_pooled_leaves
+from cohortcast.models.privacy.pooling import Pooled
+from cohortcast.models.training.search import Plan
 
 needs_leaspy = pytest.mark.skipif(bool(ADMap.unavailable()), reason="leaspy is not installed")
 
@@ -83,7 +83,7 @@ TRUE = Course(
 @pytest.fixture(scope="module")
 def drawn():
     """Visits drawn from the model's own formula, and the course that leaspy fits to them."""
-    from cohortcast.models.course_fit import fit_model
+    from cohortcast.models.parts.course_fit import fit_model
 
     draws, people = np.random.default_rng(0), 250
     xi, tau = draws.normal(0, 0.4, (people, 1, 1)), draws.normal(72, 5, (people, 1, 1))
@@ -100,7 +100,7 @@ def drawn():
 
 @needs_leaspy
 def test_ad_map_recovers_known_parameters(drawn):
-    from cohortcast.models.course_fit import course_of
+    from cohortcast.models.parts.course_fit import course_of
 
     found, ages = course_of(drawn[1]), np.arange(60.0, 85)
     # g and the mean of tau trade off against each other, so the population curve is what is compared.
@@ -115,7 +115,7 @@ def test_the_likelihood_and_batched_personalisation_match_leaspys_own(drawn, tmp
     from leaspy.io.data import Dataset
     from leaspy.models import BaseModel
 
-    from cohortcast.models.course_fit import as_leaspy_data, course_of
+    from cohortcast.models.parts.course_fit import as_leaspy_data, course_of
 
     scaled, model = drawn
     model.save(str(tmp_path / "model.json"))

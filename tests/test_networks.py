@@ -10,13 +10,13 @@ from plain_networks import PlainFNN, PlainRNN, on_the_grid
 from sklearn.preprocessing import QuantileTransformer
 from support import design_of
 
-from cohortcast.models import scaling
 from cohortcast.models.fnn import L2CFNN, Perceptron
-from cohortcast.models.pooling import Pooled
+from cohortcast.models.parts import scaling
+from cohortcast.models.parts.rnn_cell import Recurrent
+from cohortcast.models.privacy.pooling import Pooled
 from cohortcast.models.rnn import MinimalRNN
-from cohortcast.models.rnn_cell import Recurrent
-from cohortcast.models.search import Plan
-from cohortcast.models.stack import Stack
+from cohortcast.models.training.search import Plan
+from cohortcast.models.training.stack import Stack
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 FNN = {

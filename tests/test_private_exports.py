@@ -148,7 +148,7 @@ def test_a_model_of_under_ten_people_forecasts_but_is_not_exported(space):
 
 @given(st.integers(0, 10_000), st.integers(10, 80))
 def test_moving_one_person_far_moves_no_statistic_with_them(seed, people):
-    from cohortcast.models.pooling import Pooled
+    from cohortcast.models.privacy.pooling import Pooled
 
     draws = np.random.default_rng(seed)
     visits = draws.geometric(0.2, people)
@@ -195,7 +195,7 @@ def test_a_released_model_that_pooling_would_change_is_refused_with_the_remedy(r
 
 def test_a_released_networks_tables_are_pooled_with_or_without_its_people(released, monkeypatch):
     # This one had 28 people a fold, too few for its forecasts to stay close.
-    monkeypatch.setattr("cohortcast.flows.repooling.MOST_CHANGE", {"diagnosis": 1, "mmse": 30, "ventricles": 1})
+    monkeypatch.setattr("cohortcast.forecasting.repooling.MOST_CHANGE", {"diagnosis": 1, "mmse": 30, "ventricles": 1})
     old, new, adapted = (released.folder / file for file in ("models/l2c-fnn.zip", "new.zip", "adapted.zip"))
     volumes = released.frame("SELECT DISTINCT icv FROM timepoints WHERE cohort = 'adni' AND icv IS NOT NULL")["icv"]
     cohortcast.withdraw(

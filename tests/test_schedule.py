@@ -9,8 +9,8 @@ from support import free_port, wait_until
 
 import cohortcast
 from cohortcast import UserError
-from cohortcast.flows.prefect_settings import may_name_an_api
 from cohortcast.flows.schedule import first_time
+from cohortcast.runtime.prefect_settings import may_name_an_api
 
 URL = "http://127.0.0.1:{port}/api"
 NAMING = [
@@ -62,7 +62,7 @@ def test_settings_that_prefect_cannot_read_are_a_short_message(space):
 @pytest.mark.skipif(os.name == "nt", reason="uses process groups")
 def test_a_kill_ends_a_tethered_command_and_its_stubborn_child(tmp_path):
     command = ["sh", "-c", "(trap '' TERM; touch started; sleep 60) & wait"]
-    script = f"import os; from cohortcast.flows import tether; held = tether.start({command}, os.environ); input()"
+    script = f"import os; from cohortcast.runtime import tether; held = tether.start({command}, os.environ); input()"
     with subprocess.Popen(
         [sys.executable, "-c", script], cwd=tmp_path, stdin=subprocess.PIPE, stderr=subprocess.PIPE
     ) as parent:

@@ -5,8 +5,8 @@ import pytest
 from support import design_of
 
 from cohortcast.models.fnn import L2CFNN
-from cohortcast.models.search import Plan, Search
-from cohortcast.models.stack import Trainer
+from cohortcast.models.training.search import Plan, Search
+from cohortcast.models.training.stack import Trainer
 
 
 def test_the_search_prunes_as_published():

@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, brier_score_loss, roc_auc_score
 
-from cohortcast import metrics
 from cohortcast.evaluation import significance
 from cohortcast.evaluation.cohorts import chi_square
+from cohortcast.models.training import metrics
 
 
 def forecasts(random, classes, skill=1.0, folds=1, noise=0):

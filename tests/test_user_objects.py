@@ -129,8 +129,7 @@ def test_only_a_write_adopts_someones_own_file(space):
 @pytest.fixture
 def next_format(monkeypatch):
     """A later release, with one more view, whose migration renames a column."""
-    from cohortcast import migrations
-    from cohortcast.migrations import user_objects
+    from cohortcast.schema import upgrading, user_objects
 
     def migrate(config, _):
         seen.append("9998")
@@ -140,7 +139,7 @@ def next_format(monkeypatch):
     monkeypatch.setitem(user_objects.MADE_BY, store.REVISIONS[-1], made)
     monkeypatch.setattr(user_objects, "VIEWS", [*VIEWS, "novel"])
     monkeypatch.setattr(store, "REVISIONS", [*store.REVISIONS, "9998"])
-    monkeypatch.setattr(migrations.command, "upgrade", migrate)
+    monkeypatch.setattr(upgrading.command, "upgrade", migrate)
     return seen
 
 
@@ -161,7 +160,7 @@ def test_a_migration_keeps_the_users_indexes(space, next_format):
 
 
 def test_each_older_format_lists_what_it_made(released):
-    from cohortcast.migrations.user_objects import MADE_BY
+    from cohortcast.schema.user_objects import MADE_BY
 
     assert set(store.REVISIONS[:-1]) <= set(MADE_BY)
     for kind, names in MADE_BY["0001"].items():

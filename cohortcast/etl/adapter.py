@@ -6,14 +6,14 @@ from pathlib import Path
 import pandas as pd
 
 from cohortcast.errors import UserError, some
-from cohortcast.etl.cells import DateOrderError, Sheet
-from cohortcast.etl.export import TABLES, Export, list_files
-from cohortcast.etl.ignoring import IGNORED
+from cohortcast.etl.files.cells import DateOrderError, Sheet
+from cohortcast.etl.files.ignoring import IGNORED
+from cohortcast.etl.files.listing import TABLES, Export, list_files
+from cohortcast.etl.files.sheets import Header, read_body
 from cohortcast.etl.mapping import Mapping, Option, Table
 from cohortcast.etl.recognition import Recognition, Survey
 from cohortcast.etl.rows import CELL, Rows, Shape, has_any
 from cohortcast.etl.rules import apply_table
-from cohortcast.etl.sheets import Header, read_body
 from cohortcast.etl.unread import NO_RULE, Unread
 from cohortcast.schema.catalogue import CATALOGUE, MARKER, TIMES, VISIT_FIELDS
 

@@ -5,8 +5,8 @@ from datetime import date
 from functools import cache
 from typing import NamedTuple
 
-from cohortcast.etl.dates import MONTHS, readings
-from cohortcast.etl.export import TABLES
+from cohortcast.etl.files.dates import MONTHS, readings
+from cohortcast.etl.files.listing import TABLES
 from cohortcast.schema.catalogue import DATE_ORDERS
 
 _MONTH = "(?:" + "|".join(f"{name}|{name[:3]}" for name in MONTHS) + ")"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cohortcast.etl.cells import Sheet, lookup, plain
+from cohortcast.etl.files.cells import Sheet, lookup, plain
 from cohortcast.etl.mapping import Comparison, Conditions
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from cohortcast.errors import UserError
-from cohortcast.etl.cells import Column, Sheet, plain
-from cohortcast.etl.export import Export
-from cohortcast.etl.sheets import Header, candidate_headers, read_body, simplify
+from cohortcast.etl.files.cells import Column, Sheet, plain
+from cohortcast.etl.files.listing import Export
+from cohortcast.etl.files.sheets import Header, candidate_headers, read_body, simplify
 from cohortcast.schema.catalogue import CATALOGUE, TIMES, Measure
 
 # Common headers for each field, besides its own name, as patterns over `simplify`.

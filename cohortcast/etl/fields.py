@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cohortcast.errors import UserError
-from cohortcast.etl.cells import Column, Sheet, lookup, plain
 from cohortcast.etl.conditions import meeting
+from cohortcast.etl.files.cells import Column, Sheet, lookup, plain
+from cohortcast.etl.files.numbers import matching
 from cohortcast.etl.mapping import UNITS, Rule, Scalar, Table
-from cohortcast.etl.numbers import matching
 from cohortcast.etl.rows import Issue, Rows
 from cohortcast.etl.unread import Unread
 from cohortcast.schema.catalogue import Measure

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from cohortcast.etl.cells import Sheet
-from cohortcast.etl.export import Export, File
+from cohortcast.etl.files.cells import Sheet
+from cohortcast.etl.files.listing import Export, File
+from cohortcast.etl.files.sheets import Body, Header, simplify
 from cohortcast.etl.mapping import Mapping
 from cohortcast.etl.rows import Rows
 from cohortcast.etl.rules import apply_table
-from cohortcast.etl.sheets import Body, Header, simplify
 
 
 class _Gathered(Sheet):

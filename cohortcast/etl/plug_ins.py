@@ -6,8 +6,8 @@ import pandas as pd
 
 from cohortcast.errors import UserError
 from cohortcast.etl.adapter import Adapter
-from cohortcast.etl.dates import readings
-from cohortcast.etl.export import Export
+from cohortcast.etl.files.dates import readings
+from cohortcast.etl.files.listing import Export
 from cohortcast.etl.rows import Issue, Rows
 from cohortcast.etl.unread import Unread
 from cohortcast.schema.catalogue import CATALOGUE

@@ -8,10 +8,10 @@ from pathlib import PurePosixPath
 from cohortcast.errors import nearest, some
 from cohortcast.etl.arrivals import is_later
 from cohortcast.etl.draft import fields_in
-from cohortcast.etl.export import Export, File
-from cohortcast.etl.ignoring import IGNORED
+from cohortcast.etl.files.ignoring import IGNORED
+from cohortcast.etl.files.listing import Export, File
+from cohortcast.etl.files.sheets import Header, candidate_headers
 from cohortcast.etl.mapping import Mapping, Table
-from cohortcast.etl.sheets import Header, candidate_headers
 from cohortcast.etl.unread import Unread
 from cohortcast.schema.catalogue import PERSON_FIELDS, VISIT_FIELDS
 

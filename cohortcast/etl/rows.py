@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cohortcast.etl.sheets import Header
+from cohortcast.etl.files.sheets import Header
 from cohortcast.etl.unread import Unread
 
 # The prefix of a column that holds a field's cells as they were.

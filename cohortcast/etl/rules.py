@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from cohortcast.etl.cells import Sheet
 from cohortcast.etl.conditions import meeting
 from cohortcast.etl.draft import field_for
 from cohortcast.etl.fields import Field
+from cohortcast.etl.files.cells import Sheet
+from cohortcast.etl.files.sheets import second_header, simplify
 from cohortcast.etl.mapping import Table
 from cohortcast.etl.rows import CELL, Issue, Rows
-from cohortcast.etl.sheets import second_header, simplify
 from cohortcast.etl.unread import Unread
 from cohortcast.schema.catalogue import CATALOGUE
 

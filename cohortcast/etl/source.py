@@ -16,9 +16,9 @@ import pandas as pd
 from cohortcast.errors import UserError, require_known, some
 from cohortcast.etl.adapter import MappingAdapter
 from cohortcast.etl.checking import checked
-from cohortcast.etl.derive import RULES
-from cohortcast.etl.export import DateHabits, Export, File, list_files, sort_files
-from cohortcast.etl.ignoring import IGNORED, Ignoring
+from cohortcast.etl.files.ignoring import IGNORED, Ignoring
+from cohortcast.etl.files.listing import DateHabits, Export, File, list_files, sort_files
+from cohortcast.etl.loading.derive import RULES
 from cohortcast.etl.plug_ins import read_with_plug_in
 from cohortcast.etl.registry import get_adapter
 from cohortcast.etl.rows import Rows, Shape

@@ -6,11 +6,11 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from cohortcast import metrics
 from cohortcast.evaluation.scores import STEMS
 from cohortcast.evaluation.significance import Ranked, Result, benjamini_hochberg, mauc_parts, swap_tests, t_test
 from cohortcast.evaluation.slices import Slice
 from cohortcast.models.panel import PROBABILITIES
+from cohortcast.models.training import metrics
 
 METRICS = ["mauc", "bca", "mmse_mae", "ventricles_mae"]
 # Model a, model b, the metric, the test, the number of people, and the result.

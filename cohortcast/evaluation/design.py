@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cohortcast.dataset.features import for_models, panel_for, read_pairs, read_visits, require_cohorts, require_markers
 from cohortcast.errors import UserError
 from cohortcast.evaluation.importance import shuffled_histories
-from cohortcast.features import for_models, panel_for, read_pairs, read_visits, require_cohorts, require_markers
 from cohortcast.models.panel import Panel
-from cohortcast.models.pooling import FEWEST
-from cohortcast.models.search import Fold
+from cohortcast.models.privacy.pooling import FEWEST
+from cohortcast.models.training.search import Fold
 from cohortcast.schema import store
 
 MOST_INPUT_VISITS = 4

@@ -8,10 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from cohortcast.evaluation.design import Work
-from cohortcast.models.failures import Failure, is_models_own
 from cohortcast.models.panel import Objective
 from cohortcast.models.protocol import Forecaster, checked_forecast
-from cohortcast.models.search import Params, Plan, Tuned
+from cohortcast.models.training.failures import Failure, is_models_own
+from cohortcast.models.training.search import Params, Plan, Tuned
 
 
 @dataclass

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from cohortcast import metrics
 from cohortcast.evaluation.slices import Slice
 from cohortcast.models.panel import LEVELS, PROBABILITIES
+from cohortcast.models.training import metrics
 
 # The word for each forecast value in a metric's name.
 STEMS = {"mmse": "mmse", "ventricles_icv": "ventricles"}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from cohortcast import metrics
+from cohortcast.models.training import metrics
 
 PERMUTATIONS = 10_000
 _SIGNS_AT_ONCE = 1 << 22

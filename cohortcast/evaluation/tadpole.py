@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from cohortcast import metrics
 from cohortcast.models.panel import CEILINGS, PROBABILITIES
+from cohortcast.models.training import metrics
 from cohortcast.schema.catalogue import DIAGNOSES
 
 # A target that is not forecast stays blank, which the scorer reads as left out. It ignores the MMSE columns.

@@ -8,6 +8,6 @@ def __getattr__(name: str) -> Any:
     verb = name.removesuffix("_flow")
     if verb == name or verb not in ("ingest", "benchmark", "forecast", "conversion", "refresh"):
         raise AttributeError(name)
-    from cohortcast.flows.engine import as_flow
+    from cohortcast.runtime.engine import as_flow
 
     return as_flow(getattr(import_module(f"{__name__}.{verb}"), verb).__wrapped__)

@@ -7,20 +7,20 @@ from functools import partial
 
 import pandas as pd
 
+from cohortcast.console.printing import SIMULATED, frame_as_text
+from cohortcast.console.progress import log
 from cohortcast.errors import UserError, require_known
+from cohortcast.evaluation import run_record
 from cohortcast.evaluation.design import Layout, read_design
 from cohortcast.evaluation.results import tabulate
-from cohortcast.flows import run_record
-from cohortcast.flows.arguments import as_list, check_numbers
-from cohortcast.flows.engine import step, verb
-from cohortcast.flows.training import train_all
+from cohortcast.evaluation.training import train_all
 from cohortcast.models.ensemble import training_profile
-from cohortcast.models.failures import Failure
 from cohortcast.models.protocol import Forecaster
 from cohortcast.models.registry import BUILT_IN, get_model
-from cohortcast.models.search import Plan
-from cohortcast.printing import SIMULATED, frame_as_text
-from cohortcast.progress import log
+from cohortcast.models.training.failures import Failure
+from cohortcast.models.training.search import Plan
+from cohortcast.runtime.arguments import as_list, check_numbers
+from cohortcast.runtime.engine import step, verb
 from cohortcast.schema import store
 
 FOLDS = {"quick": 5, "paper": 20}
@@ -196,7 +196,7 @@ def _with_hardware(plan: Plan, device: str, precision: str, *, remote: bool) -> 
     require_known("precision", precision, ["auto", "float32"])
     import torch
 
-    from cohortcast.models.stack import fastest_precision
+    from cohortcast.models.training.stack import fastest_precision
 
     if device == "cuda" and not remote and not torch.cuda.is_available():
         raise UserError("torch finds no CUDA GPU here. Use --device cpu or --device auto.")

@@ -10,21 +10,21 @@ from tempfile import TemporaryFile
 
 import pandas as pd
 
+from cohortcast.console.printing import SIMULATED, frame_as_text, replacing
+from cohortcast.console.progress import log
+from cohortcast.conversion_study.experiments import run_split
+from cohortcast.conversion_study.image_scores import load_modality, transfer_cost
+from cohortcast.conversion_study.people import SCORES, feature_sets, read_features, read_labels
+from cohortcast.conversion_study.risk import estimate_risks
+from cohortcast.conversion_study.study import Group, Study
+from cohortcast.dataset.features import require_cohorts
 from cohortcast.errors import UserError, require_between, some
+from cohortcast.evaluation import run_record
 from cohortcast.evaluation.comparisons import with_q_values
-from cohortcast.features import require_cohorts
-from cohortcast.flows import run_record
-from cohortcast.flows.arguments import as_list, check_numbers
-from cohortcast.flows.engine import step, verb
-from cohortcast.flows.workers import map_tasks
-from cohortcast.mci.experiments import run_split
-from cohortcast.mci.finding import Paths, describe_maps, find_images
-from cohortcast.mci.imaging import load_modality, transfer_cost
-from cohortcast.mci.people import SCORES, feature_sets, read_features, read_labels
-from cohortcast.mci.risk import estimate_risks
-from cohortcast.mci.study import Group, Study
-from cohortcast.printing import SIMULATED, frame_as_text, replacing
-from cohortcast.progress import log
+from cohortcast.imaging.finding import Paths, describe_maps, find_images
+from cohortcast.runtime.arguments import as_list, check_numbers
+from cohortcast.runtime.engine import step, verb
+from cohortcast.runtime.workers import map_tasks
 from cohortcast.schema import store
 from cohortcast.schema.published import PUBLISHED
 

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from cohortcast.console.progress import log
 from cohortcast.errors import UserError
-from cohortcast.flows.arguments import checked
 from cohortcast.flows.benchmark import Benchmarked, benchmark
 from cohortcast.flows.conversion import Converted, conversion
 from cohortcast.flows.forecast import forecast
 from cohortcast.flows.ingest import ingest
 from cohortcast.flows.manage import runs
 from cohortcast.flows.report import report
-from cohortcast.progress import log
+from cohortcast.runtime.arguments import checked
 from cohortcast.schema import store
 from cohortcast.simulate import simulate_cohort, write_export
 from cohortcast.simulate.images import write_caps

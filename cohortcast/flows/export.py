@@ -2,13 +2,13 @@
 
 import os
 
-from cohortcast.flows.arguments import checked
 from cohortcast.flows.outputs import output_path
-from cohortcast.flows.shareable import shareable
-from cohortcast.forecasting import StoredModel
+from cohortcast.forecasting.shareable import shareable
+from cohortcast.forecasting.sharing import write_model
+from cohortcast.forecasting.standing import StoredModel
 from cohortcast.models.protocol import Forecaster
+from cohortcast.runtime.arguments import checked
 from cohortcast.schema import store
-from cohortcast.sharing import write_model
 
 
 @checked

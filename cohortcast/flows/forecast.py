@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
+from cohortcast.console.printing import SIMULATED
+from cohortcast.dataset.features import months_ahead, require_cohorts
 from cohortcast.errors import UserError, require_between
-from cohortcast.features import months_ahead, require_cohorts
-from cohortcast.flows.engine import step, verb
-from cohortcast.forecasting import StoredModel, renew
+from cohortcast.forecasting.sharing import keep_model, read_model
+from cohortcast.forecasting.standing import StoredModel, renew
 from cohortcast.models.ensemble import departures
 from cohortcast.models.protocol import Forecaster
-from cohortcast.printing import SIMULATED
+from cohortcast.runtime.engine import step, verb
 from cohortcast.schema import store
-from cohortcast.sharing import keep_model, read_model
 
 MAX_MONTHS = 360
 

@@ -7,12 +7,12 @@ from dataclasses import replace as updated
 from pathlib import Path
 
 from cohortcast.errors import UserError, require_known, require_name
-from cohortcast.etl.cohort import Cohort, move_source, source_path, store_paths
-from cohortcast.etl.erasure import remove_source
-from cohortcast.etl.load import Consent, load
+from cohortcast.etl.loading.cohort import Cohort, move_source, source_path, store_paths
+from cohortcast.etl.loading.erasure import remove_source
+from cohortcast.etl.loading.load import Consent, load
+from cohortcast.etl.loading.summary import Ingested, as_before
 from cohortcast.etl.source import Settings, Source
-from cohortcast.etl.summary import Ingested, as_before
-from cohortcast.flows.engine import step, verb
+from cohortcast.runtime.engine import step, verb
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import ID_CHOICES
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from cohortcast.errors import UserError, some
 from cohortcast.etl.adapter import Survey
 from cohortcast.etl.draft import draft_mapping
-from cohortcast.etl.export import Export, sort_files
+from cohortcast.etl.files.listing import Export, sort_files
 from cohortcast.etl.mapping import Option
 from cohortcast.etl.registry import adapter_names, get_adapter
 from cohortcast.etl.source import require_encoding
-from cohortcast.flows.arguments import checked
+from cohortcast.runtime.arguments import checked
 from cohortcast.schema.catalogue import CATALOGUE
 
 # These use the `table` adapter's column names, so they fit only when the user says so.

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from cohortcast.console.progress import log
+from cohortcast.dataset.features import require_cohorts
 from cohortcast.errors import require_known, some
-from cohortcast.etl import erasure
-from cohortcast.etl.cohort import Cohort, source_path, store_paths, stored_sources
-from cohortcast.etl.ids import other_spellings
-from cohortcast.etl.summary import sizes
-from cohortcast.features import require_cohorts
-from cohortcast.flows import run_record
-from cohortcast.flows.arguments import checked
-from cohortcast.progress import log
+from cohortcast.etl.loading import erasure
+from cohortcast.etl.loading.cohort import Cohort, source_path, store_paths, stored_sources
+from cohortcast.etl.loading.ids import other_spellings
+from cohortcast.etl.loading.summary import sizes
+from cohortcast.evaluation import run_record
+from cohortcast.runtime.arguments import checked
 from cohortcast.schema import store
 from cohortcast.schema.tables import metadata
 

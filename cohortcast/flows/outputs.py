@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 from cohortcast.errors import UserError
-from cohortcast.etl.cohort import stored_sources
-from cohortcast.etl.export import FOREIGN, TABLES, list_files
+from cohortcast.etl.files.listing import FOREIGN, TABLES, list_files
+from cohortcast.etl.loading.cohort import stored_sources
 from cohortcast.schema import store
 
 _DATA = (*TABLES, *FOREIGN, ".zip", ".toml", ".duckdb", ".db", ".stats", ".nii")

@@ -8,19 +8,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cohortcast.console.printing import SIMULATED, frame_as_text
+from cohortcast.dataset.features import read_visits
 from cohortcast.errors import UserError, require_between
 from cohortcast.evaluation.design import half_split
 from cohortcast.evaluation.scores import score
-from cohortcast.features import read_visits
-from cohortcast.flows.arguments import check_numbers, checked
 from cohortcast.flows.outputs import output_path
-from cohortcast.flows.shareable import shareable
+from cohortcast.forecasting.shareable import shareable
+from cohortcast.forecasting.sharing import read_model, write_model
 from cohortcast.models import calibration
 from cohortcast.models.panel import TARGETS
-from cohortcast.models.pooling import FEWEST
-from cohortcast.printing import SIMULATED, frame_as_text
+from cohortcast.models.privacy.pooling import FEWEST
+from cohortcast.runtime.arguments import check_numbers, checked
 from cohortcast.schema import store
-from cohortcast.sharing import read_model, write_model
 
 FEWEST_PEOPLE = 20
 

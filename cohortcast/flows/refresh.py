@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cohortcast.errors import UserError, some
-from cohortcast.etl.cohort import Cohort, store_paths, stored_sources
-from cohortcast.etl.derive import RULES, derive_cohort
-from cohortcast.etl.load import Consent, load
+from cohortcast.etl.loading.cohort import Cohort, store_paths, stored_sources
+from cohortcast.etl.loading.derive import RULES, derive_cohort
+from cohortcast.etl.loading.load import Consent, load
+from cohortcast.etl.loading.summary import Ingested
 from cohortcast.etl.source import Settings, Source
-from cohortcast.etl.summary import Ingested
-from cohortcast.flows.engine import step, verb
+from cohortcast.runtime.engine import step, verb
 from cohortcast.schema import store
 from cohortcast.schema.store import Connection
 
@@ -135,7 +135,7 @@ def _apply(db: Path, changed: list[tuple[dict, Source]], result: Refreshed, *, u
 
 
 def _renew(con: Connection, result: Refreshed, run: str, model: str, cohort: str, months: int) -> None:
-    from cohortcast.forecasting import StoredModel, renew
+    from cohortcast.forecasting.standing import StoredModel, renew
 
     visits = renew(con, StoredModel.read(con, run, model), cohort, months, everyone=False)
     result.renewed[run, model, cohort] = visits["person"].nunique()

@@ -8,10 +8,9 @@ from pathlib import Path
 
 import matplotlib as mpl
 
+from cohortcast.console.printing import replacing
 from cohortcast.errors import UserError, require_known
-from cohortcast.flows.arguments import as_list, checked
 from cohortcast.flows.outputs import output_path, require_outside_sources
-from cohortcast.printing import replacing
 from cohortcast.reporting.analyses import analysis_sections
 from cohortcast.reporting.benchmark import Benchmark
 from cohortcast.reporting.cohorts import cohort_section, head_counts
@@ -21,6 +20,7 @@ from cohortcast.reporting.page import Section, as_html, save_files
 from cohortcast.reporting.participants import participant_section
 from cohortcast.reporting.plots import STYLE
 from cohortcast.reporting.scores import answer_section, score_section
+from cohortcast.runtime.arguments import as_list, checked
 from cohortcast.schema import store
 from cohortcast.schema.store import Connection
 

@@ -9,12 +9,12 @@ from zoneinfo import available_timezones
 
 from tzlocal import get_localzone_name
 
+from cohortcast.console.progress import log
 from cohortcast.errors import UserError, require_known
-from cohortcast.etl.withdrawals import digest
-from cohortcast.flows.arguments import checked
-from cohortcast.flows.engine import api_url, import_prefect, reaching_prefect
-from cohortcast.flows.local_server import local_server
-from cohortcast.progress import log
+from cohortcast.etl.loading.withdrawals import digest
+from cohortcast.runtime.arguments import checked
+from cohortcast.runtime.engine import api_url, import_prefect, reaching_prefect
+from cohortcast.runtime.local_server import local_server
 from cohortcast.schema import store
 
 

@@ -1,7 +1,7 @@
 """The flow that `schedule` serves. Prefect imports it by name in each run's process."""
 
-from cohortcast.flows.engine import StepFailedError, import_prefect
 from cohortcast.flows.refresh import refresh
+from cohortcast.runtime.engine import StepFailedError, import_prefect
 from cohortcast.schema import access, store
 
 

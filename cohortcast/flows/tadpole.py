@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cohortcast.console.printing import replacing, write_csv
+from cohortcast.console.progress import log
+from cohortcast.dataset.features import months_ahead, read_visits
 from cohortcast.errors import UserError, require_between, some
 from cohortcast.etl.adapter import read_table
 from cohortcast.evaluation.tadpole import score_submission, submission, with_intervals
-from cohortcast.features import months_ahead, read_visits
-from cohortcast.flows.arguments import checked
 from cohortcast.flows.outputs import output_path
-from cohortcast.forecasting import StoredModel
-from cohortcast.printing import replacing, write_csv
-from cohortcast.progress import log
+from cohortcast.forecasting.standing import StoredModel
+from cohortcast.runtime.arguments import checked
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import DAYS_PER_MONTH
 

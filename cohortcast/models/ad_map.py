@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from cohortcast.models.course import Course
 from cohortcast.models.panel import Panel, as_forecast
-from cohortcast.models.pooling import Pooled
+from cohortcast.models.parts.course import Course
+from cohortcast.models.privacy.pooling import Pooled
 from cohortcast.models.protocol import Forecaster
 from cohortcast.schema.catalogue import L2C_REGIONS
 
@@ -34,7 +34,7 @@ class ADMap(Forecaster):
         )
 
     def fit(self, train: Panel, validation: Panel) -> None:
-        from cohortcast.models.course_fit import fit_course
+        from cohortcast.models.parts.course_fit import fit_course
 
         self.arrays = self.statistics(train)
         if self.arrays["usable"].any():

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import xgboost as xgb
 
-from cohortcast.models.leaves import Rows, with_pooled_leaves
 from cohortcast.models.panel import CEILINGS, TARGETS, Objective, Panel, as_forecast, coarse
-from cohortcast.models.pooling import Pooled, class_shares
+from cohortcast.models.privacy.leaves import Rows, with_pooled_leaves
+from cohortcast.models.privacy.pooling import Pooled, class_shares
 from cohortcast.models.protocol import Forecaster
-from cohortcast.models.search import Fold, Params, Plan, Tuned
+from cohortcast.models.training.search import Fold, Params, Plan, Tuned
 
 _REGRESSION = {"objective": "reg:squarederror", "eval_metric": "mae", "lambda": 0.1, "alpha": 0.1}
 PUBLISHED: dict[str, Params] = {

@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from cohortcast.models.panel import CEILINGS, LEVELS, PROBABILITIES, as_forecast, years_ahead
-from cohortcast.models.pooling import FEWEST
+from cohortcast.models.privacy.pooling import FEWEST
 
 # A few named numbers, which can be stored as JSON.
 Calibration = dict[str, list[float]]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cohortcast.models.panel import CEILINGS, Panel, as_forecast
-from cohortcast.models.pooling import Pooled, class_shares
+from cohortcast.models.privacy.pooling import Pooled, class_shares
 from cohortcast.models.protocol import Forecaster
 
 

@@ -17,11 +17,11 @@ from torch.nn.functional import logsigmoid, softplus
 
 from cohortcast.models import calibration
 from cohortcast.models.fnn import Perceptron, run_in_chunks, softmax_among
-from cohortcast.models.history import states
 from cohortcast.models.panel import CEILINGS, PROBABILITIES, Panel, coarse, years_ahead
-from cohortcast.models.pooling import Pooled
+from cohortcast.models.parts.history import states
+from cohortcast.models.privacy.pooling import Pooled
 from cohortcast.models.protocol import Forecaster
-from cohortcast.models.stack import Stack, Tensors, Trainer, torch_settings
+from cohortcast.models.training.stack import Stack, Tensors, Trainer, torch_settings
 
 # The years at which a curve may bend. Past the last, it goes on at half its slope.
 KNOTS = np.array([0, 1, 2.5, 5, 9])

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cohortcast.models.panel import CEILINGS, FORECAST, Panel
-from cohortcast.models.pooling import Pooled
+from cohortcast.models.privacy.pooling import Pooled
 from cohortcast.models.protocol import Forecaster, checked_forecast
 from cohortcast.schema.catalogue import DIAGNOSES
 

@@ -8,12 +8,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from cohortcast.models.networks import NetworkForecaster
 from cohortcast.models.panel import CEILINGS, Panel, as_forecast, coarse
-from cohortcast.models.pooling import Pooled
-from cohortcast.models.scaling import from_ranks, quantile_knots, rank_table, rank_targets, to_normal
-from cohortcast.models.search import Params
-from cohortcast.models.stack import Network, Stack, Tensors, linear
+from cohortcast.models.parts.scaling import from_ranks, quantile_knots, rank_table, rank_targets, to_normal
+from cohortcast.models.privacy.pooling import Pooled
+from cohortcast.models.training.networks import NetworkForecaster
+from cohortcast.models.training.search import Params
+from cohortcast.models.training.stack import Network, Stack, Tensors, linear
 
 DROPPED = ("time_since_milder", "mr_change_cdr_global")
 # The one-hot columns and their levels; each also gets a last level for "unknown".

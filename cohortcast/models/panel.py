@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from cohortcast import metrics
-from cohortcast.models.pooling import FEWEST, Pooled, class_shares
+from cohortcast.models.privacy.pooling import FEWEST, Pooled, class_shares
+from cohortcast.models.training import metrics
 
 PROBABILITIES = ["p_cn", "p_mci", "p_dem"]
 CEILINGS = {"mmse": 30.0, "ventricles_icv": 1.0}

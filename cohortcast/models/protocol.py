@@ -11,9 +11,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from cohortcast.models.failures import ModelError
 from cohortcast.models.panel import FORECAST, INTERVALS, PROBABILITIES, Objective, Panel, as_forecast
-from cohortcast.models.search import Fold, Params, Plan, Search, Tuned
+from cohortcast.models.training.failures import ModelError
+from cohortcast.models.training.search import Fold, Params, Plan, Search, Tuned
 
 _PARAMS_FILE = "cohortcast-params.json"
 

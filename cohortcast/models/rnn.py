@@ -5,12 +5,12 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from cohortcast.models.failures import ModelError
-from cohortcast.models.networks import NetworkForecaster
 from cohortcast.models.panel import Panel, as_forecast
-from cohortcast.models.pooling import Pooled, class_shares
-from cohortcast.models.rnn_cell import CLASSES, Months, Recurrent, roll_out
-from cohortcast.models.stack import Tensors
+from cohortcast.models.parts.rnn_cell import CLASSES, Months, Recurrent, roll_out
+from cohortcast.models.privacy.pooling import Pooled, class_shares
+from cohortcast.models.training.failures import ModelError
+from cohortcast.models.training.networks import NetworkForecaster
+from cohortcast.models.training.stack import Tensors
 from cohortcast.schema.catalogue import L2C_REGIONS
 
 # The volumes are raw: ventricles are divided by ICV only after both are forecast.

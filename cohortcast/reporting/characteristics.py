@@ -9,7 +9,7 @@ from cohortcast.reporting.page import Table
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import DIAGNOSES, L2C_REGIONS
 from cohortcast.schema.store import Connection
-from cohortcast.sql import render
+from cohortcast.schema.templates import render
 
 _AGE, _SEX, _VISITS = "Baseline age (y)", "Sex (M / F)", "Visits"
 _DIAGNOSIS, _CAUSE = "Baseline diagnosis (CN / MCI / DEM)", "Baseline dementia (AD / other)"

@@ -10,7 +10,7 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cohortcast.printing import SIMULATED, write_csv
+from cohortcast.console.printing import SIMULATED, write_csv
 from cohortcast.reporting.disclosure import EXPLANATION
 
 TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True)

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import duckdb
 
+from cohortcast.console.progress import log
 from cohortcast.errors import UserError
-from cohortcast.progress import log
 from cohortcast.schema import access, obstacles
 from cohortcast.schema.connections import Connection as Connection
 from cohortcast.schema.connections import column as column
@@ -123,7 +123,7 @@ def write(db: Database, *, rewrite: bool = False) -> Iterator[Connection]:
         if os.name == "nt":
             live.close()
         if found != REVISIONS[-1]:
-            from cohortcast.migrations import upgrade
+            from cohortcast.schema.upgrading import upgrade
 
             upgrade(draft, found)
         with scratch() as con:

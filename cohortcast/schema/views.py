@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from cohortcast.schema.published import PUBLISHED
 from cohortcast.schema.store import literal
-from cohortcast.sql import render
+from cohortcast.schema.templates import render
 
 _COHORT = {"cohort": "The cohort's name"}
 _MODEL = {"run": "The run's name", "model": "The model's name", **_COHORT}

@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from cohortcast.etl.adapter import MappingAdapter
-from cohortcast.etl.export import Export
+from cohortcast.etl.files.listing import Export
 from cohortcast.etl.rows import Issue, Rows
 from cohortcast.schema.catalogue import PARTS, REGIONS, VISIT_FIELDS
 

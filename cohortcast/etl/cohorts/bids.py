@@ -6,12 +6,12 @@ from pathlib import PurePosixPath
 
 from cohortcast.errors import UserError
 from cohortcast.etl.adapter import MappingAdapter, Survey, shape_of, unread_columns, used_columns
-from cohortcast.etl.dates import readings
-from cohortcast.etl.export import Export, File
+from cohortcast.etl.files.dates import readings
+from cohortcast.etl.files.listing import Export, File
+from cohortcast.etl.files.sheets import candidate_headers, read_body, simplify
 from cohortcast.etl.gathered import apply_gathered
 from cohortcast.etl.mapping import Mapping
 from cohortcast.etl.rows import Issue, Rows, Shape
-from cohortcast.etl.sheets import candidate_headers, read_body, simplify
 from cohortcast.etl.unread import Unread
 
 _SESSIONS = "_sessions.tsv"

@@ -8,11 +8,11 @@ import pandas as pd
 
 from cohortcast.errors import UserError, some
 from cohortcast.etl.adapter import MappingAdapter, Survey
-from cohortcast.etl.export import TABLES, Export, File
+from cohortcast.etl.files.listing import TABLES, Export, File
+from cohortcast.etl.files.sheets import Header, candidate_headers, read_body, simplify
 from cohortcast.etl.gathered import apply_gathered
 from cohortcast.etl.mapping import Mapping
 from cohortcast.etl.rows import Issue, Rows, has_any
-from cohortcast.etl.sheets import Header, candidate_headers, read_body, simplify
 from cohortcast.etl.unread import NO_RULE, Unread
 from cohortcast.schema.catalogue import REGIONS, TIMES
 

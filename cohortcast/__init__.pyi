@@ -1,0 +1,29 @@
+from .errors import UserError as UserError
+from .etl.loading.summary import Ingested as Ingested
+from .flows.benchmark import Benchmarked as Benchmarked
+from .flows.benchmark import benchmark as benchmark
+from .flows.conversion import Converted as Converted
+from .flows.conversion import conversion as conversion
+from .flows.demo import Demonstrated as Demonstrated
+from .flows.demo import demo as demo
+from .flows.export import export as export
+from .flows.forecast import Forecasted as Forecasted
+from .flows.forecast import forecast as forecast
+from .flows.ingest import ingest as ingest
+from .flows.inspect import Inspected as Inspected
+from .flows.inspect import inspect as inspect
+from .flows.manage import Removed as Removed
+from .flows.manage import remove as remove
+from .flows.manage import runs as runs
+from .flows.manage import sources as sources
+from .flows.manage import withdraw as withdraw
+from .flows.recalibrate import Recalibrated as Recalibrated
+from .flows.recalibrate import recalibrate as recalibrate
+from .flows.refresh import Refreshed as Refreshed
+from .flows.refresh import refresh as refresh
+from .flows.report import report as report
+from .flows.schedule import schedule as schedule
+from .flows.tadpole import tadpole as tadpole
+from .schema.queries import query as query
+
+__version__: str

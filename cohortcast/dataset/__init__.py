@@ -1,0 +1,1 @@
+"""From stored timepoints to what a study or a model sees."""

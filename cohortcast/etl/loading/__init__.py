@@ -1,0 +1,1 @@
+"""From checked rows to a stored cohort, and taking them out again."""

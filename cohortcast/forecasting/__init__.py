@@ -1,0 +1,1 @@
+"""Using a trained model: standing forecasts, and the exported file."""

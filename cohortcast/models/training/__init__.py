@@ -1,0 +1,1 @@
+"""What the forecasters share in training and tuning."""

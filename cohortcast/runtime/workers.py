@@ -1,0 +1,117 @@
+"""Running independent tasks on this machine's cores. The data that they share goes to each worker once."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import closing
+from itertools import islice
+from pickle import PicklingError
+from typing import Any, TypeVar
+
+from joblib import cpu_count
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
+
+from cohortcast.console.progress import counted
+from cohortcast.errors import UserError
+
+Shared = TypeVar("Shared")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+_THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_POOL_SECONDS = 8
+_shared: list[Any] = []
+
+
+class WorkerDiedError(UserError):
+    """A task ended its process, or could not be handed to one."""
+
+
+def cores() -> int:
+    """The physical cores that this process may use, within any container or scheduler limit."""
+    return cpu_count(only_physical_cores=True)
+
+
+def worth_starting(workers: int | None, seconds: float, tasks: int) -> int:
+    """The number of workers: as asked, else one per core if the estimated work repays starting them."""
+    return min(tasks, workers or (cores() if seconds > _POOL_SECONDS else 1))
+
+
+def map_tasks(
+    title: str,
+    work: Callable[[Shared, Task], Result],
+    shared: Shared,
+    tasks: Sequence[Task],
+    workers: int | None,
+    seconds: float,
+) -> list[Result]:
+    """All results, in any order, with a progress bar."""
+    results = run_tasks(work, shared, tasks, worth_starting(workers, seconds, len(tasks)))
+    with closing(results):
+        return list(counted(results, title, len(tasks)))
+
+
+def run_tasks(
+    work: Callable[[Shared, Task], Result],
+    shared: Shared,
+    tasks: Sequence[Task],
+    workers: int,
+    tick: Callable[[], None] = lambda: None,
+) -> Generator[Result, None, None]:
+    """Results as they finish. `tick` is called about once a second. One worker means this process."""
+    if workers <= 1:
+        yield from _run_here(work, shared, tasks, tick)
+        return
+    threads = dict.fromkeys(_THREAD_SETTINGS, str(max(1, cores() // workers)))
+    pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(shared, os.getpid()), env=threads)
+    try:
+        # Tasks are handed over a few at a time: the pool cannot be stopped cleanly with a backlog.
+        waiting, pending = iter(tasks), set[Future]()
+        while pending := pending | {
+            pool.submit(_work_on_shared, work, t) for t in islice(waiting, 2 * workers - len(pending))
+        }:
+            finished, pending = wait(pending, timeout=1, return_when=FIRST_COMPLETED)
+            yield from (future.result() for future in finished)
+            tick()
+    except (BrokenProcessPool, PicklingError):
+        raise WorkerDiedError(
+            "A worker process died: it ran out of memory, or could not import your model. Try --workers 1."
+        ) from None
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _run_here(work: Callable, shared: object, tasks: Sequence, tick: Callable[[], None]) -> Iterator:
+    stop = threading.Event()
+
+    def keep_ticking() -> None:
+        while not stop.wait(1):
+            tick()
+
+    threading.Thread(target=keep_ticking, daemon=True).start()
+    try:
+        yield from (work(shared, task) for task in tasks)
+    finally:
+        stop.set()
+
+
+def _start_worker(shared: object, parent: int) -> None:
+    def exit_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    _shared.append(shared)
+    # The pool takes a worker that has grown, as by importing torch, for one that leaks, and restarts it.
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
+    # Ctrl-C is the parent's to handle; and if the parent is killed, nobody is left to want the result.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name != "nt":
+        threading.Thread(target=exit_with_parent, daemon=True).start()
+
+
+def _work_on_shared(work: Callable, task: object) -> object:
+    return work(_shared[0], task)

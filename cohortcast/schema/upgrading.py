@@ -1,0 +1,47 @@
+"""Running the migrations on a draft of the database."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+
+from cohortcast.schema.connections import OFFLINE, Connection
+from cohortcast.schema.draft import Draft
+from cohortcast.schema.user_objects import indexes_set_aside, require_free_names
+from cohortcast.schema.views import create_views
+
+
+def upgrade(draft: Draft, found: str | None) -> None:
+    """Bring a draft from the format `found` to the current one."""
+    with _connected(draft) as (connection, con):
+        require_free_names(con, draft.live, found)
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(Path(__file__).parents[1] / "migrations").replace("%", "%%"))
+        with indexes_set_aside(con, draft.live, found), connection.begin():
+            command.upgrade(config, "head")
+            # A renamed column breaks its views silently, so they are always made afresh.
+            create_views(connection)
+        con.execute("CHECKPOINT")
+
+
+@contextmanager
+def _connected(draft: Draft) -> Iterator[tuple[sa.Connection, Connection]]:
+    engine = sa.create_engine(
+        "duckdb:///:memory:", poolclass=sa.NullPool, pool_reset_on_return=None, connect_args={"config": {**OFFLINE}}
+    )
+
+    # First, so that SQLAlchemy takes the draft for the default database.
+    @sa.event.listens_for(engine, "connect", insert=True)
+    def open_draft(con: Connection, _: object) -> None:
+        con.execute("SET enable_progress_bar = false")
+        draft.open_on(con)
+
+    try:
+        with engine.connect() as connection:
+            assert connection.connection.driver_connection is not None
+            yield connection, connection.connection.driver_connection
+    except sa.exc.DBAPIError as error:
+        raise error.orig or error from None
