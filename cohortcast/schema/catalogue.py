@@ -10,7 +10,7 @@ DAYS_PER_MONTH = 30.4375
 DIAGNOSES = ("CN", "MCI", "DEM")
 # The prefix of a column that holds a measure beyond the catalogue, which keeps its name apart from ours.
 MARKER = "marker_"
-MARKER_NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
+MARKER_NAME = re.compile(r"[a-z][a-z0-9_]{0,62}")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 # The programs from whose day 0 a bare day number may count. Stata shares SAS's, and R has Unix's.
 DATE_ORIGINS = {"excel": date(1899, 12, 30), "sas": date(1960, 1, 1), "unix": date(1970, 1, 1)}
@@ -156,6 +156,12 @@ VISIT_FIELDS = [measure.name for measure in _ALL if measure.part in PARTS]
 # What a record says, apart from whose it is and how it merges.
 STORED_FIELDS = ["visit_code", *TIMES, "screening_date", *PERSON_FIELDS, *VISIT_FIELDS]
 REGIONS = ["hippocampus", "entorhinal", "fusiform", "mid_temporal", "ventricles", "whole_brain"]
+RATIOS = {
+    f"{region}_icv": Measure(f"{region}_icv", f"{CATALOGUE[region].description}, over ICV", "mri", "", (0, 1))
+    for region in REGIONS
+}
+# The names that a user's measure cannot have.
+RESERVED = {*CATALOGUE, *RATIOS, "cohort", "clock_day"}
 
 # The eight measures of the L2C transform and its 70 columns, in the paper's order.
 L2C_REGIONS = ["ventricles", "fusiform", "whole_brain", "hippocampus", "mid_temporal"]

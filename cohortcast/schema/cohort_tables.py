@@ -137,12 +137,12 @@ table(
 
 table(
     "markers",
-    "One row per timepoint and measure that a mapping declares beyond the catalogue",
+    "One row per timepoint and measure of the user's own: declared by a mapping, or defined",
     "cohort participant_id month marker",
     *person(),
     column("month", "number", "The timepoint's month"),
     column("marker", "text", "The measure's name"),
-    column("value", "number", "Its value", required=True),
+    column("value", "number", "Its value; for a category, its place among the levels, from 0", required=True),
 )
 
 table(

@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from cohortcast.schema.measure_tables import MEASURE_VIEWS
 from cohortcast.schema.published import PUBLISHED
 from cohortcast.schema.store import literal
 from cohortcast.schema.templates import render
@@ -24,6 +25,7 @@ _EXPERIMENT = {
 _RATES = ["balanced_accuracy", "auc", "accuracy", "sensitivity", "specificity"]
 
 VIEWS: dict[str, tuple[str, dict[str, str]]] = {
+    **MEASURE_VIEWS,
     "leaderboard": ("One row per run, model and cohort: the overall scores, averaged over folds", _MODEL | _METRICS),
     "reference_scores": (
         "One row per model and dataset: the scores that Zhang et al. released, from the real cohorts",

@@ -36,6 +36,7 @@ def upgrade() -> None:
         op.add_column(table, sa.Column(name, kind, comment=comment))
     _add_tables()
     _widen_actions()
+    _add_measures()
     op.execute("UPDATE cohorts SET rules = 1")
     op.execute("UPDATE records SET source_table = file")
     # A --replace was remembered unasked. So was the date order of three adapters, whether or not a date proved it.
@@ -68,6 +69,40 @@ def _add_tables() -> None:
         sa.PrimaryKeyConstraint("cohort", "sha256"),
         comment="One row per path and file of a cohort with withdrawals, by which its data is known under another name",
     )
+
+
+def _add_measures() -> None:
+    def described() -> list[sa.Column]:
+        return [
+            sa.Column("name", sa.String, nullable=False, comment="The measure's name"),
+            sa.Column("description", sa.String, comment="What it measures"),
+            sa.Column("unit", sa.String, comment="Its unit"),
+            sa.Column("minimum", sa.Double, comment="The lowest valid value"),
+            sa.Column("maximum", sa.Double, comment="The highest valid value"),
+        ]
+
+    op.create_table(
+        "declared_measures",
+        sa.Column("cohort", sa.String, nullable=False, comment=_COHORT),
+        sa.Column("source", sa.Integer, nullable=False, autoincrement=False, comment="The source's number in its cohort"),
+        *described(),
+        sa.Column("levels", sa.String, comment="Its valid values, as a JSON list"),
+        sa.Column("categorical", sa.Boolean, nullable=False, comment="True if its levels are words"),
+        sa.PrimaryKeyConstraint("cohort", "source", "name"),
+        comment="One row per source and measure of the user's own that it gives",
+    )
+    op.create_table(
+        "defined_measures",
+        *described(),
+        sa.Column("expression", sa.String, nullable=False, comment="The SQL that works it out from other measures of the same visit"),
+        sa.Column("checked_sql", sa.String, nullable=False, comment="The expression as it is run"),
+        sa.Column("inputs", sa.String, nullable=False, comment="The measures that it reads, as a JSON list"),
+        sa.PrimaryKeyConstraint("name"),
+        comment="One row per measure that is worked out from others",
+    )
+    op.execute("INSERT INTO declared_measures BY NAME SELECT DISTINCT cohort, source, marker AS name, false AS categorical FROM records WHERE marker IS NOT NULL")
+    op.execute("COMMENT ON TABLE markers IS 'One row per timepoint and measure of the user''s own: declared by a mapping, or defined'")
+    op.execute("COMMENT ON COLUMN markers.value IS 'Its value; for a category, its place among the levels, from 0'")
 
 
 def _widen_actions() -> None:
