@@ -4,6 +4,8 @@ from .flows.benchmark import Benchmarked as Benchmarked
 from .flows.benchmark import benchmark as benchmark
 from .flows.conversion import Converted as Converted
 from .flows.conversion import conversion as conversion
+from .flows.define import Defined as Defined
+from .flows.define import define as define
 from .flows.demo import Demonstrated as Demonstrated
 from .flows.demo import demo as demo
 from .flows.export import export as export

@@ -109,6 +109,22 @@ def ingest(**arguments: Any) -> None:
 
 
 @command
+@argument("name")
+@argument("expression", required=False)
+@option("--description", metavar="TEXT")
+@option("--unit", metavar="TEXT")
+@option("--minimum", type=float, help="A lower result is missing.")
+@option("--maximum", type=float, help="A higher result is missing.")
+@option("--delete", is_flag=True, help="Remove the definition and its values.")
+def define(**arguments: Any) -> None:
+    """Work out a measure in SQL from others at the same visit, such as "adas_memory + adas_language".
+
+    'cohortcast sql "FROM measures"' lists the names. Put -- before an expression that starts with a minus.
+    """
+    show(cohortcast.define(**arguments))
+
+
+@command
 @option("--train", required=True, metavar="A[,B]", help="The cohorts to cross-validate on.")
 @option("--test", default="", metavar="X,Y", help="The cohorts that every fold's model forecasts.")
 @option("--models", metavar="M,N", help="The models.  [default: all that are built in]")

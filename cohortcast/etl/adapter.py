@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from cohortcast.errors import UserError, some
+from cohortcast.etl.families import spelt_out
 from cohortcast.etl.files.cells import DateOrderError, Sheet
 from cohortcast.etl.files.ignoring import IGNORED
 from cohortcast.etl.files.listing import TABLES, Export, list_files
@@ -73,22 +74,21 @@ class MappingAdapter(Adapter):
         read: dict[int, Rows] = {}
         waiting: dict[int, Sheet] = {}
         export.dates.all_seen = len(jobs) == 1
-        for at, (name, header) in enumerate(jobs):
-            table = self.mapping.tables[name]
+        tables = [spelt_out(self.mapping.tables[name], header, export) for name, header in jobs]
+        for at, ((name, header), table) in enumerate(zip(jobs, tables, strict=True)):
             positions = used_columns(table, header, export)
             sheet = Sheet(
                 header, read_body(header, positions, export.encoding, keep_overlong=table.keep_overlong), export
             )
             try:
-                read[at] = self._apply(name, sheet)
+                read[at] = self._apply(name, table, sheet)
             except DateOrderError:
                 waiting[at] = sheet
         export.dates.all_seen = True
-        read |= {at: self._apply(jobs[at][0], sheet) for at, sheet in waiting.items()}
+        read |= {at: self._apply(jobs[at][0], tables[at], sheet) for at, sheet in waiting.items()}
         return [read[at] for at in range(len(jobs))]
 
-    def _apply(self, name: str, sheet: Sheet) -> Rows:
-        table = self.mapping.tables[name]
+    def _apply(self, name: str, table: Table, sheet: Sheet) -> Rows:
         rows = apply_table(name, table, sheet)
         rows.shapes = [shape_of(name, table, sheet.header, sheet.export)]
         if table.people and (times := [name for name in TIMES if name in rows.frame]):
@@ -148,7 +148,7 @@ def read_table(path: Path, name: str, table: dict, advice: str) -> pd.DataFrame:
 def _drop_empty_visits(everything: list[Rows]) -> None:
     """Drop the visits for which no table has a value. Such rows still lend their dates to the others."""
     timed = [rows for rows in everything if {"visit_code", "visit_date"} & set(rows.frame)]
-    filled = [has_any(rows.frame, [*VISIT_FIELDS, "age"]) for rows in timed]
+    filled = [has_any(rows.frame, [*VISIT_FIELDS, "age", *rows.measures]) for rows in timed]
     if all(own.all() for own in filled):
         return
     keys = [rows.frame.reindex(columns=["participant_id", "visit_code"]).astype(object) for rows in timed]

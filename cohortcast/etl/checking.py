@@ -9,8 +9,19 @@ import pandas as pd
 from cohortcast.errors import UserError, require_known
 from cohortcast.etl.rows import CELL, Issue, Rows, has_any
 from cohortcast.etl.unread import Unread
-from cohortcast.schema.catalogue import CATALOGUE, MARKER, MARKER_NAME, PERSON_FIELDS, REGIONS, TIMES, VISIT_FIELDS
+from cohortcast.schema.catalogue import (
+    CATALOGUE,
+    MARKER,
+    MARKER_NAME,
+    PARTS,
+    PERSON_FIELDS,
+    REGIONS,
+    TIMES,
+    VISIT_FIELDS,
+    Measure,
+)
 from cohortcast.schema.checks import invalid_cells
+from cohortcast.schema.measures import own_measure
 
 _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 _DATES = [name for name, measure in CATALOGUE.items() if measure.kind == "date"]
@@ -22,7 +33,9 @@ def checked(rows: Rows) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows to store, with bad cells blanked, and their issues. A mostly bad table is refused."""
     frame = rows.frame[[name for name in rows.frame if not name.startswith("_")]]
     _require_fields(frame)
-    frame, invalid = invalid_cells(frame if frame.index.is_unique else frame.reset_index(drop=True))
+    own = {name: rows.measures.get(name) or own_measure(name) for name in frame if name.startswith(MARKER)}
+    rows.measures, measures = own, CATALOGUE | own
+    frame, invalid = invalid_cells(frame if frame.index.is_unique else frame.reset_index(drop=True), measures)
     issues = list(rows.issues)
 
     def report(name: str, values: pd.Series, problem: str, kind: str) -> None:
@@ -33,7 +46,7 @@ def checked(rows: Rows) -> tuple[pd.DataFrame, pd.DataFrame]:
             issues.append(Issue(file, line, header, text, problem, kind, "blanked", name))
 
     for name, values in invalid.items():
-        report(name, values, f"not a valid {name}: {CATALOGUE[name].comment}", "out_of_range")
+        report(name, values, f"not a valid {name.removeprefix(MARKER)}: {measures[name].comment}", "out_of_range")
     for name in (name for name in _DATES if name in frame):
         # A day's grace, for a visit in a time zone that is ahead of this one.
         if (future := pd.to_datetime(frame[name]) > pd.Timestamp(date.today() + timedelta(1))).any():
@@ -50,12 +63,12 @@ def checked(rows: Rows) -> tuple[pd.DataFrame, pd.DataFrame]:
     found = pd.DataFrame(issues, columns=Issue._fields).drop(columns="field")
     if issues:
         owners = frame[["file", "line", "participant_id"]].drop_duplicates(["file", "line"])
-        own = found[["file", "line"]].merge(owners, how="left")["participant_id"].astype(object)
-        found["participant_id"] = own.where(own.notna(), found["participant_id"])
+        owner = found[["file", "line"]].merge(owners, how="left")["participant_id"].astype(object)
+        found["participant_id"] = owner.where(owner.notna(), found["participant_id"])
     if (bare := ~has_any(kept, [*TIMES, "visit_code", *PERSON_FIELDS])).any():
         places = zip(kept["file"][bare], kept["line"][bare].tolist(), strict=True)
         rows.unread += [Unread(file, f"the table '{rows.table}' finds only an id there", line) for file, line in places]
-    return _markers_apart(kept[~bare]), found
+    return _markers_apart(kept[~bare], own), found
 
 
 def _require_fields(frame: pd.DataFrame) -> None:
@@ -76,15 +89,27 @@ def _only_bounds(frame: pd.DataFrame) -> pd.Series:
     return bounded & (bounded.groupby(frame["participant_id"]).transform("sum") > 1)
 
 
-def _markers_apart(frame: pd.DataFrame) -> pd.DataFrame:
-    """Give each value of a user's own measures a record of its own."""
-    own = [name for name in frame if name.startswith(MARKER)]
+def _markers_apart(frame: pd.DataFrame, own: dict[str, Measure]) -> pd.DataFrame:
+    """Give each value of a user's own measures a record of its own, after its row's."""
     if not own:
         return frame
+    values = np.column_stack([_as_numbers(frame[name], measure) for name, measure in own.items()])
+    rows, which = np.nonzero(~np.isnan(values))
+    rest = frame.drop(columns=list(own))
     place = ["file", "line", "participant_id", "visit_code", *TIMES, "joins_visit", "age_is_bound"]
-    values = frame.melt([name for name in place if name in frame], own, "marker", "marker_value")
-    values = values.dropna(subset="marker_value").assign(marker=lambda rows: rows["marker"].str.removeprefix(MARKER))
-    return pd.concat([frame.drop(columns=own), values]).sort_values("line", kind="stable")
+    records = rest[[name for name in place if name in rest]].take(rows)
+    records["marker"] = np.array([name.removeprefix(MARKER) for name in own], object)[which]
+    records["marker_value"] = values[rows, which]
+    # In a table of scans or samples, they go with those to the nearest visit.
+    if set(rest) & set(VISIT_FIELDS) and not set(rest) & set(PARTS["clinical"]):
+        records["joins_visit"] = True
+    return pd.concat([rest, records]).sort_values("line", kind="stable")
+
+
+def _as_numbers(cells: pd.Series, measure: Measure) -> np.ndarray:
+    if measure.kind == "text":
+        cells = cells.map({level: place for place, level in enumerate(measure.levels)})
+    return pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
 
 
 def _mostly(bad: int, good: int) -> bool:

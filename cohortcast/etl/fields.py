@@ -163,7 +163,7 @@ class Field:
             values = self._series(texts.to_numpy(zero_copy_only=False))
             return values.where(values != "", None), absent, "not in the expected form"
         numbers = self._numbers(column, rows)
-        if measure.unit == "mm3":
+        if measure.unit == "mm3" and measure.part == "mri":
             absent = absent | (numbers == 0)
         if rule.parts:
             numbers = np.where((numbers >= rule.parts[0]) & (numbers <= rule.parts[1]), numbers, np.nan)

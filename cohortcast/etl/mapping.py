@@ -9,7 +9,17 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from cohortcast.errors import UserError, nearest, require_known
-from cohortcast.schema.catalogue import CATALOGUE, DAYS_PER_MONTH, MARKER, MARKER_NAME, TIMES, VISIT_FIELDS, Measure
+from cohortcast.schema.catalogue import (
+    CATALOGUE,
+    DAYS_PER_MONTH,
+    MARKER,
+    MARKER_NAME,
+    RESERVED,
+    TIMES,
+    VISIT_FIELDS,
+    Measure,
+)
+from cohortcast.schema.measures import own_measure
 
 # What a value in each unit is multiplied by, for each unit that is stored.
 UNITS: dict[str, dict[str, float]] = {
@@ -36,11 +46,18 @@ class _Strict(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
-        keys = [field.alias or name for name, field in cls.model_fields.items()]
         for key in data if isinstance(data, dict) else ():
-            if key not in keys:
-                raise ValueError(f"unknown key '{key}'.{nearest(key, keys)} Valid keys: {', '.join(keys)}.")
+            if key not in _keys(cls):
+                raise ValueError(_unknown_key(key, _keys(cls)))
         return data
+
+
+def _keys(model: type[BaseModel]) -> list[str]:
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _unknown_key(key: str, keys: list[str]) -> str:
+    return f"unknown key '{key}'.{nearest(key, keys)} Valid keys: {', '.join(dict.fromkeys(keys))}."
 
 
 class Comparison(_Strict):
@@ -104,6 +121,53 @@ def _as_rules(value: Any) -> Any:
     return [{"from": rule} if isinstance(rule, str) else rule for rule in _listed(value)]
 
 
+class Declaration(_Strict):
+    """What a measure of the user's own is. These keys stand among those of its rule."""
+
+    description: str | None = None
+    unit: str | None = None
+    minimum: float | None = None
+    maximum: float | None = None
+    levels: list[str] | list[float] = []
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.minimum is not None and self.maximum is not None and self.minimum >= self.maximum:
+            raise ValueError("the minimum must be below the maximum.")
+        if self.levels and (self.minimum, self.maximum) != (None, None):
+            raise ValueError("give levels or a range, not both.")
+        if len({str(level).lower() for level in self.levels}) < len(self.levels) or "missing" in self.levels:
+            raise ValueError("the levels must differ, and none can be 'missing'.")
+        return self
+
+
+class Marker(_Strict):
+    """A measure of the user's own, or with `*` in its name a family of them."""
+
+    declaration: Declaration
+    rules: list[Rule] = Field(min_length=1)
+
+    @classmethod
+    def split(cls, name: str, value: Any) -> dict:
+        """Take the declaration out of the rules. With no source, the column has the measure's name."""
+        declaration, rules = dict[str, Any](), []
+        for rule in _as_rules(value):
+            if isinstance(rule, dict):
+                for key in (key for key in rule if key not in (*Declaration.model_fields, *_keys(Rule))):
+                    raise ValueError(_unknown_key(key, [*Declaration.model_fields, *_keys(Rule)]))
+                declaration |= {key: item for key, item in rule.items() if key in Declaration.model_fields}
+                rule = {key: item for key, item in rule.items() if key not in Declaration.model_fields}
+                rule = rule if rule.keys() & {"from", *_SOURCES} else rule | {"from": name}
+            rules.append(rule)
+        return {"declaration": declaration, "rules": rules}
+
+
+def _as_markers(markers: Any) -> Any:
+    return (
+        {name: Marker.split(name, value) for name, value in markers.items()} if isinstance(markers, dict) else markers
+    )
+
+
 class Skip(_Strict):
     """Rows to leave out, which the summary counts."""
 
@@ -114,8 +178,7 @@ class Skip(_Strict):
 
 class Table(_Strict):
     columns: dict[str, Annotated[list[Rule], BeforeValidator(_as_rules)]]
-    # Numeric measures of the user's own, which are stored in `markers`.
-    markers: dict[str, Annotated[list[Rule], BeforeValidator(_as_rules)]] = {}
+    markers: Annotated[dict[str, Marker], BeforeValidator(_as_markers)] = {}
     files: Names = []
     not_files: Names = []
     needs: Names = []
@@ -134,12 +197,16 @@ class Table(_Strict):
         for name in self.columns:
             if name not in CATALOGUE and not name.startswith("_"):
                 raise ValueError(f"unknown column '{name}'.{nearest(name, CATALOGUE)} Your own go under 'markers'.")
-        for name in self.markers:
-            if name in CATALOGUE or not MARKER_NAME.fullmatch(name):
+        for name, marker in self.markers.items():
+            if "*" in name and (
+                len(marker.rules) > 1 or {name.count("*"), (marker.rules[0].column or "").count("*")} != {1}
+            ):
+                raise ValueError(f"markers: '{name}' needs one rule, with one * in its name and one in its 'from'.")
+            if name in RESERVED or not MARKER_NAME.fullmatch(name.replace("*", "x")):
                 raise ValueError(
                     f"markers: '{name}' must be lower-case letters, digits and _, and not a built-in column."
                 )
-        self.columns |= {MARKER + name: rules for name, rules in self.markers.items()}
+        self.columns |= {MARKER + name: marker.rules for name, marker in self.markers.items()}
         for name, rules in self.columns.items():
             for rule in rules:
                 units = UNITS.get(self.measure(name).unit, {})
@@ -157,7 +224,7 @@ class Table(_Strict):
     def measure(self, name: str) -> Measure:
         """A catalogued field, a marker, or a helper column (`_name`) for a Python adapter."""
         if name.startswith(MARKER):
-            return Measure(name, "", "clinical", censored=True)
+            return own_measure(name, **dict(self.markers[name.removeprefix(MARKER)].declaration))
         return CATALOGUE.get(name) or Measure(name, "", "helper", kind=self.columns[name][0].kind)
 
     def usable_rules(self, has: Callable[[str], object]) -> dict[str, list[Rule]]:

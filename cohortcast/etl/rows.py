@@ -10,6 +10,7 @@ import pandas as pd
 
 from cohortcast.etl.files.sheets import Header
 from cohortcast.etl.unread import Unread
+from cohortcast.schema.catalogue import Measure
 
 # The prefix of a column that holds a field's cells as they were.
 CELL = "cell_"
@@ -58,6 +59,8 @@ class Rows:
     shapes: list[Shape] = field(default_factory=list)
     unread: list[Unread] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # What each `marker_` column is.
+    measures: dict[str, Measure] = field(default_factory=dict)
     # How often each pattern among a rule's codes matched each text.
     matched: Counter[tuple[str, str]] = field(default_factory=Counter)
 

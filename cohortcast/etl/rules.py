@@ -11,7 +11,7 @@ from cohortcast.etl.files.sheets import second_header, simplify
 from cohortcast.etl.mapping import Table
 from cohortcast.etl.rows import CELL, Issue, Rows
 from cohortcast.etl.unread import Unread
-from cohortcast.schema.catalogue import CATALOGUE
+from cohortcast.schema.catalogue import CATALOGUE, MARKER
 
 
 def apply_table(name: str, table: Table, sheet: Sheet) -> Rows:
@@ -28,6 +28,7 @@ def apply_table(name: str, table: Table, sheet: Sheet) -> Rows:
         columns["age_is_bound"] = np.where(fields["age"].at_least, True, None)  # type: ignore[call-overload]
     frame = pd.DataFrame({"file": sheet.name, "line": sheet.lines, **columns})
     found.frame = frame if wanted.all() else frame[wanted]
+    found.measures = {name: field.measure for name, field in fields.items() if name.startswith(MARKER)}
     found.cell = lambda name, row: fields[name].cell(row) if name in fields else None
     return found
 

@@ -23,7 +23,7 @@ from cohortcast.etl.plug_ins import read_with_plug_in
 from cohortcast.etl.registry import get_adapter
 from cohortcast.etl.rows import Rows, Shape
 from cohortcast.etl.unread import Unread
-from cohortcast.schema.catalogue import DATE_ORDERS, DATE_ORIGINS
+from cohortcast.schema.catalogue import DATE_ORDERS, DATE_ORIGINS, Measure
 
 
 @dataclass
@@ -79,6 +79,8 @@ class Source:
         self._as_listed = self._status()
         self.tables: list[Checked] = []
         self.shapes: list[Shape] = []
+        # The user's own measures, once for each table that gives them.
+        self.measures: list[Measure] = []
         self.unread: list[Unread] = []
         self.notes: list[str] = []
         # What the patterns among a mapping's codes matched. These quote cells, so they are shown but not stored.
@@ -128,6 +130,7 @@ class Source:
             for rows in self._adapted(export):
                 self.tables.append(Checked(rows.table, *checked(rows), set(rows.frame)))
                 self.shapes += rows.shapes
+                self.measures += rows.measures.values()
                 export.notes += rows.notes
                 export.unread += rows.unread
                 matched.update(rows.matched)

@@ -41,9 +41,9 @@ class Measure:
         """The description with the unit and the allowed values."""
         allowed = ", ".join(map(str, self.levels))
         if self.limits:
-            allowed = "{:,} to {:,}".format(*self.limits)
+            allowed = "{:,} to {:,}".format(*self.limits).replace("-inf to", "up to").replace("to inf", "or more")
         detail = " ".join(filter(None, [allowed, self.unit]))
-        return f"{self.description} ({detail})" if detail else self.description
+        return f"{self.description} ({detail})" if detail and self.description else self.description or detail
 
 
 def _score(name: str, description: str, most: int) -> Measure:

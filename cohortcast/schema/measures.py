@@ -67,7 +67,7 @@ def with_measures(con: Connection, timepoints: str, names: Iterable[str], marker
 
     A category is given as its text, and a measure that no source has any more as NULL.
     """
-    own, added, pivoted = own_measures(con), [], {}
+    own, added, pivoted = own_measures(con), [], dict[str, str]()
     for name in (name for name in dict.fromkeys(names) if name not in CATALOGUE):
         value = f"{name.removesuffix('_icv')} / icv" if name in RATIOS else "NULL"
         if name in own:

@@ -93,7 +93,7 @@ VIEWS: dict[str, tuple[str, dict[str, str]]] = {
             **_COHORT,
             "participant_id": "The person's id",
             "month": "The timepoint's month; NULL for a value in participants",
-            "column_name": "The column of timepoints or participants",
+            "column_name": "The measure, or the column of participants",
             "value": "The value as it arrived: the cell's own text, where it was decoded or converted",
             "path": "The source that was ingested",
             "file": "The file's name within its source",

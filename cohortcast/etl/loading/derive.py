@@ -3,6 +3,7 @@
 from cohortcast.errors import UserError
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import L2C_MEASURES, PERSON_FIELDS, VISIT_FIELDS
+from cohortcast.schema.definitions import stored_definitions, work_out
 from cohortcast.schema.run_tables import PREDICTED
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
@@ -35,6 +36,7 @@ def derive(con: Connection) -> None:
     con.execute(f"INSERT INTO participants BY NAME {render('participants')}")
     con.execute(f"INSERT INTO timepoints BY NAME {render('timepoints')}")
     con.execute(f"INSERT INTO markers BY NAME {render('markers')}")
+    work_out(con, stored_definitions(con), _TOUCHED)
     con.execute(f"INSERT INTO data_issues BY NAME {render('findings', **fields)}")
     materialise_features(con)
     if store.column(con, "SELECT 1 FROM standing_forecasts SEMI JOIN touched USING (cohort)"):

@@ -20,7 +20,7 @@ from cohortcast.schema import store
 from cohortcast.schema.store import Connection
 from cohortcast.schema.tables import metadata
 
-_OF_SOURCES = ("records", "data_issues", "unread", "source_files", "sources")
+_OF_SOURCES = ("records", "data_issues", "unread", "declared_measures", "source_files", "sources")
 _DERIVED = ("participants", "timepoints", "markers", "l2c_features")
 _OF_FORECASTS = ("standing_forecasts", "stale_forecasts", "forecasts", "monitoring")
 # A mean of fewer people, set against those who remain, gives away the one who left.

@@ -10,6 +10,7 @@ from cohortcast.errors import UserError
 from cohortcast.etl.arrivals import arrange
 from cohortcast.etl.loading import losses, soundness, withdrawals
 from cohortcast.etl.loading.cohort import Cohort, update_cohort
+from cohortcast.etl.loading.declarations import declare
 from cohortcast.etl.loading.derive import RULES, derive, derive_cohort
 from cohortcast.etl.loading.erasure import withdraw_people
 from cohortcast.etl.loading.ids import define_key, settle_spellings
@@ -88,6 +89,7 @@ class _Load:
         self._swap_records()
         deleted = self._account_for_losses() if self.before else losses.Deleted()
         self._register(private)
+        declare(con, ours, source.measures, appends=self.appends)
         deleted.participants = self._derive()
         if not anyone_withdrawn:
             soundness.refuse_no_visits(con, source, ours)
@@ -198,8 +200,8 @@ class _Load:
             "ON CONFLICT DO UPDATE SET ids = excluded.ids",
             [cohort.name, self.ids, RULES],
         )
-        if self.ids != cohort.ids:
-            # The other sources must be read again in this light.
+        if cohort.ids not in (None, self.ids):
+            # The other sources were read by the earlier answer, and must be read again.
             con.execute("UPDATE sources SET fingerprint = '' WHERE cohort = ?", [cohort.name])
         row = self.labels | {
             "path": str(source.path),

@@ -27,7 +27,9 @@ WITH today AS MATERIALIZED (FROM records SEMI JOIN departed USING (cohort, parti
 )
 
 , lost_visits AS (
-    FROM departed AS a ANTI JOIN today AS b ON a.participant_id = b.participant_id AND {{ same_visit('a', 'b') }}
+    FROM departed AS a
+    ANTI JOIN (SELECT DISTINCT participant_id, source_table, visit_code, visit_date, screening_date, month, age FROM today) AS b
+        ON a.participant_id = b.participant_id AND {{ same_visit('a', 'b') }}
     WHERE coalesce(visit_code, visit_date::VARCHAR, month::VARCHAR, age::VARCHAR) IS NOT NULL
 )
 

@@ -13,7 +13,8 @@ SELECT
     , bool_or(b.gives_{{ loop.index }} {%- if loop.first %} OR NOT b.measured{% endif %}) AS gives_{{ loop.index }}
     {%- endfor %}
 FROM earlier AS a JOIN (
-    SELECT *, {{ any_of(VISIT_FIELDS) }} AS measured
+    SELECT DISTINCT participant_id, source_table, visit_code, visit_date, screening_date, month, age
+        , {{ any_of(VISIT_FIELDS) }} AS measured
         {%- for fields in groups %}, {{ any_of(fields) }} AS gives_{{ loop.index }}{% endfor %}
     FROM incoming
 ) AS b ON a.participant_id = b.participant_id AND ({{ same_visit('a', 'b') }} OR ({{ untimed('a') }} AND {{ untimed('b') }}))

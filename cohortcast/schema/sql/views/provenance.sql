@@ -12,11 +12,13 @@ WITH placed AS (
         , unnest([
             {'column_name': 'age', 'value': CASE WHEN own_day = day THEN age::VARCHAR END, {{ cell('age') }}}
             , {'column_name': 'visit_date', 'value': CASE WHEN stated_day = day THEN coalesce(visit_date, screening_date)::VARCHAR END, {{ cell('visit_date') }}}
+            , {'column_name': marker, 'value': marker_value::VARCHAR, 'cell': levels[try_cast(marker_value AS INTEGER) + 1]}
             {%- for field in VISIT_FIELDS %}
             , {'column_name': '{{ field }}', 'value': CASE WHEN part = '{{ CATALOGUE[field].part }}' THEN {{ field }}::VARCHAR END, {{ cell(field) }}}
             {%- endfor %}
         ], recursive := true)
     FROM placed JOIN records USING (cohort, source, position)
+    LEFT JOIN (SELECT name AS marker, levels FROM measures WHERE categorical) USING (marker)
     WHERE day IS NOT NULL
 )
 
