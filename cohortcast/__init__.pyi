@@ -25,6 +25,8 @@ from .flows.refresh import Refreshed as Refreshed
 from .flows.refresh import refresh as refresh
 from .flows.report import report as report
 from .flows.schedule import schedule as schedule
+from .flows.select import Selected as Selected
+from .flows.select import select as select
 from .flows.tadpole import tadpole as tadpole
 from .schema.queries import query as query
 

@@ -125,6 +125,19 @@ def define(**arguments: Any) -> None:
 
 
 @command
+@argument("name")
+@option("--from", "from_", required=True, metavar="A[,B]", help="The cohorts, or selections, to choose from.")
+@option("--where", multiple=True, metavar="CONDITION", help="SQL over a person's baseline. Repeatable.")
+def select(**arguments: Any) -> None:
+    """Name a group of people, and count who is left after each condition.
+
+    NAME then works wherever a cohort's does. A condition reads the measures at the first timepoint with a
+    diagnosis, as in --where "diagnosis = 'MCI'" --where "age < 80".
+    """
+    show(cohortcast.select(**arguments), f"cohortcast benchmark --train {shlex.quote(arguments['name'])}")
+
+
+@command
 @option("--train", required=True, metavar="A[,B]", help="The cohorts to cross-validate on.")
 @option("--test", default="", metavar="X,Y", help="The cohorts that every fold's model forecasts.")
 @option("--models", metavar="M,N", help="The models.  [default: all that are built in]")
@@ -262,7 +275,7 @@ def withdraw(**arguments: Any) -> None:
 @option("--cohort", required=True, metavar="NAME")
 @option("--source", metavar="PATH", help="Only what this source gave, as 'cohortcast sources' lists it.")
 def remove(**arguments: Any) -> None:
-    """Delete a cohort, or what one source gave it. Finished runs keep their results."""
+    """Delete a cohort or a selection, or what one source gave a cohort. Finished runs keep their results."""
     show(cohortcast.remove(**arguments))
 
 

@@ -20,6 +20,7 @@ from cohortcast.conversion_study import classifiers
 from cohortcast.conversion_study.experiments import stratified_splits
 from cohortcast.conversion_study.people import read_labels
 from cohortcast.conversion_study.risk import Cases, estimate_risks
+from cohortcast.dataset.selections import read_selections
 from cohortcast.imaging import kernels
 from cohortcast.imaging.finding import find_images
 from cohortcast.schema import store
@@ -53,7 +54,9 @@ def test_labels(space):
     ]
     space.table("\n".join(["participant_id,month,diagnosis,aetiology,mmse", *rows, ""]))
     with store.read(space.db) as con:
-        labels, early = (read_labels(con, "c", months).loc["c"].query("at_baseline") for months in (36, 12))
+        labels, early = (
+            read_labels(con, read_selections(con, ["c"]), months).loc["c"].query("at_baseline") for months in (36, 12)
+        )
     expected = {course: outcome for course, outcome in COURSES.items() if outcome}
     found = labels["label"].fillna(labels["reason"])
     assert {course: text[: len(expected[course])] for course, text in found.items()} == expected

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from cohortcast.dataset.selections import Selection
 from cohortcast.errors import UserError, require_known
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import CATALOGUE, MARKER, PARTS, REGIONS, VISIT_FIELDS
@@ -40,11 +41,20 @@ def feature_sets(con: Connection, names: Iterable[str]) -> dict[str, list[str]]:
     return sets
 
 
-def read_labels(con: Connection, cohort: str, horizon: int) -> pd.DataFrame:
-    labels = con.execute(render("conversion_labels"), {"cohort": cohort, "horizon": horizon}).df()
-    if not labels["at_baseline"].any():
-        raise UserError(f"Nobody in the cohort '{cohort}' has MCI at baseline, so there is no conversion to study.")
-    return labels.set_index(KEY)
+def read_labels(con: Connection, selections: list[Selection], horizon: int) -> pd.DataFrame:
+    """By person, each of whom is there once."""
+    parts = []
+    for selection in selections:
+        found = [
+            con.execute(render("conversion_labels"), {"cohort": name, "horizon": horizon}).df()
+            for name in selection.cohorts
+        ]
+        labels = pd.concat([rows for rows in found if len(rows)] or found).set_index(KEY)
+        parts.append(labels[labels.index.isin(selection.people)])
+        if not parts[-1]["at_baseline"].any():
+            raise UserError(f"Nobody in '{selection.name}' has MCI at baseline, so there is no conversion to study.")
+    labels = pd.concat(parts)
+    return labels[~labels.index.duplicated()]
 
 
 def read_features(con: Connection, cohorts: list[str]) -> pd.DataFrame:

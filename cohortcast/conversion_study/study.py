@@ -17,6 +17,7 @@ from cohortcast.conversion_study.experiments import (
 from cohortcast.conversion_study.image_scores import Modality
 from cohortcast.conversion_study.people import SCORES
 from cohortcast.conversion_study.risk import Cases
+from cohortcast.dataset.selections import Selection
 from cohortcast.errors import UserError, some
 
 FEWEST_IN_CLASS = 5
@@ -32,6 +33,8 @@ class Group:
     sets: dict[str, list[str]]
     modalities: list[str]
     people: pd.MultiIndex = field(init=False)
+    # The cohort or selection that each of them stands for.
+    selections: np.ndarray = field(init=False)
     numbers: Population = field(init=False)
 
     @property
@@ -46,10 +49,12 @@ class Group:
 
 class Study:
     def __init__(
-        self, cohorts: list[str], features: pd.DataFrame, labels: dict[int, pd.DataFrame], notes: list[str]
+        self, selections: list[Selection], features: pd.DataFrame, labels: dict[int, pd.DataFrame], notes: list[str]
     ) -> None:
-        """The first cohort is trained on. `labels` has everyone's, by horizon."""
-        self.cohorts, self.features, self.labels, self.notes = cohorts, features, labels, notes
+        """The first selection is trained on. `labels` has everyone's, by horizon."""
+        self.selections, self.features, self.labels, self.notes = selections, features, labels, notes
+        self.members = {selection.name: selection.people for selection in selections}
+        self.cohorts = list(self.members)
         self.modalities: dict[str, Modality] = {}
         self.tables: Tables = [
             (
@@ -65,7 +70,7 @@ class Study:
         """Whose maps are wanted: the training cohort's CN-negative (0) and AD-positive (1), and all MCI (-1)."""
         labels, features = next(iter(self.labels.values())), self.features
         groups = features["amyloid_group"].map({"CN-negative": 0, "AD-positive": 1}).astype(float)
-        groups = groups.where(features.index.get_level_values("cohort") == self.cohorts[0]).fillna(-1).astype(int)
+        groups = groups.where(features.index.isin(self.members[self.cohorts[0]])).fillna(-1).astype(int)
         return groups[features.index.isin(labels.index[labels["at_baseline"]]) | (groups >= 0)]
 
     def add_images(self, modality: Modality) -> None:
@@ -77,9 +82,12 @@ class Study:
         found = pd.DataFrame(values, modality.people).reindex(self.features.index)
         self.features = self.features.join(found.where(self.features["is_baseline"], axis=0))
 
+    def _labels_of(self, horizon: int, cohort: str) -> pd.DataFrame:
+        return self.labels[horizon][self.labels[horizon].index.isin(self.members[cohort])]
+
     def labelled(self, horizon: int, cohort: str, columns: list[str]) -> tuple[pd.Series, pd.DataFrame]:
         """Whether each labelled person of a cohort converted, and their features."""
-        found = self.labels[horizon].loc[[cohort]]
+        found = self._labels_of(horizon, cohort)
         converted = found.loc[found["at_baseline"] & found["label"].notna(), "label"] == "pMCI"
         return converted.astype(int), self.features.reindex(index=converted.index, columns=columns)
 
@@ -92,6 +100,7 @@ class Study:
         parts = [self._include(group, cohort) for cohort in self.cohorts]
         y = pd.concat(parts)
         x, group.people = self.features.reindex(index=y.index, columns=group.columns), y.index
+        group.selections = np.repeat(self.cohorts, [len(part) for part in parts])
         tables = {name: x[columns].to_numpy(float) for name, columns in group.sets.items()}
         group.numbers = Population(
             y.to_numpy(), len(parts[0]), tables, stratified_splits(parts[0].to_numpy(), splits, seed), seed
@@ -109,7 +118,7 @@ class Study:
         absent = [column for column in x if x[column].isna().all()] if cohort != self.cohorts[0] else []
         if absent:
             self.notes.append(f"{cohort} has no {some(absent, 10)}, so sets that need it are not tested there.")
-        lacking, labels = x.drop(columns=absent).isna(), self.labels[group.horizon].loc[[cohort]].query("at_baseline")
+        lacking, labels = x.drop(columns=absent).isna(), self._labels_of(group.horizon, cohort).query("at_baseline")
         kept = y[~lacking.any(axis=1)]
         steps = {"MCI at baseline": len(labels)} | {
             f"no label: {why}": n for why, n in labels["reason"].value_counts().items()
@@ -134,17 +143,19 @@ class Study:
     def record(self, group: Group, results: list[SplitResult]) -> list[dict]:
         """Add a group's predictions, scores and weight maps to the tables, and return its comparisons."""
         tested = np.array([group.numbers.tested(result.split) for result in results])
-        cohorts, y = group.people.get_level_values("cohort").to_numpy()[tested], group.numbers.y[tested]
+        cohorts, y = group.selections[tested], group.numbers.y[tested]
         who = (
             group.people[tested.ravel()]
             .to_frame(index=False)
             .assign(split=np.repeat(range(len(results)), tested.shape[1]))
         )
+        # Someone in two test sets is stored once.
+        is_new = ~group.people.duplicated()[tested.ravel()]
         rows, masks = [], {cohort: cohorts[0] == cohort for cohort in self.cohorts}
         for model, name in results[0].probabilities:
             found = np.array([result.probabilities[model, name] for result in results])
             predictions = who.assign(model=model, features=name, probability=found.ravel(), **group.key)
-            self.tables.append(("conversion_predictions", predictions.dropna(subset="probability")))
+            self.tables.append(("conversion_predictions", predictions[is_new].dropna(subset="probability")))
             for split, cohort in ((split, cohort) for split in range(len(results)) for cohort in self.cohorts):
                 scored = classification_scores(y[split, masks[cohort]], found[split, masks[cohort]])
                 rows += [(model, name, split, cohort, metric, value) for metric, value in scored.items()]
@@ -171,7 +182,7 @@ class Study:
         labels = self.labels[horizon]
         x = self.features.reindex(index=labels.index, columns=columns).dropna()
         labels = labels.loc[x.index]
-        own = labels["at_baseline"] & (labels.index.get_level_values("cohort") == self.cohorts[0])
+        own = labels["at_baseline"] & labels.index.isin(self.members[self.cohorts[0]])
         y = labels["label"].map({"sMCI": 0, "pMCI": 1}).to_numpy(float)
         return labels, Cases(x.to_numpy(float), y, labels["followed_months"].to_numpy(), own.to_numpy(), seed)
 

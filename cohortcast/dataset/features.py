@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from cohortcast.dataset.selections import require_selections
 from cohortcast.errors import UserError, require_known, some
 from cohortcast.models.panel import Panel
 from cohortcast.schema import store
@@ -23,12 +24,6 @@ from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
 
 
-def require_cohorts(con: Connection, names: Sequence[str]) -> None:
-    known = store.column(con, "SELECT cohort FROM cohorts ORDER BY cohort")
-    for name in names:
-        require_known("cohort", name, known)
-
-
 def require_markers(con: Connection, cohorts: Sequence[str], markers: Sequence[str]) -> None:
     """Each marker must be a numeric measure that these cohorts hold, and not among the L2C features already."""
     numeric = [
@@ -43,7 +38,7 @@ def require_markers(con: Connection, cohorts: Sequence[str], markers: Sequence[s
 
 def read_visits(
     con: Connection,
-    cohorts: Sequence[str],
+    names: Sequence[str],
     *,
     at_least: int = 1,
     among: str = "timepoints",
@@ -51,21 +46,23 @@ def read_visits(
 ) -> pd.DataFrame:
     """The usable visits of the people who have `at_least` of them, numbered by `person` in order of id.
 
+    `selection` is the cohort or selection among `names` that they are read for; someone in two is there twice.
     A marker taken at a timepoint that is not usable, such as a lone PET scan, counts from the next visit on.
     """
-    require_cohorts(con, cohorts)
+    require_selections(con, names)
     if not all(map(MARKER_NAME.fullmatch, markers)):
         raise UserError(f"A marker's name is lower-case letters, digits and _, unlike {some(markers)}.")
     timepoints = render("with_markers", among=among, markers=markers)
     query = f"""
-        SELECT dense_rank() OVER (ORDER BY cohort, participant_id) - 1 AS person
-            , dense_rank() OVER (ORDER BY cohort) - 1 AS cohort_number, *
+        WITH members AS (FROM ({render("members")}) WHERE list_contains($names, selection))
+        SELECT dense_rank() OVER (ORDER BY selection, cohort, participant_id) - 1 AS person
+            , dense_rank() OVER (ORDER BY selection) - 1 AS cohort_number, *
         FROM (
             FROM ({render("usable_visits", timepoints=f"({timepoints})")})
             QUALIFY count(*) OVER (PARTITION BY cohort, participant_id) >= $at_least
-        )
+        ) JOIN members USING (cohort, participant_id)
         ORDER BY person, month"""
-    return con.execute(query, {"cohorts": list(cohorts), "at_least": at_least}).df()
+    return con.execute(query, {"names": list(names), "at_least": at_least}).df()
 
 
 def for_models(visits: pd.DataFrame) -> pd.DataFrame:

@@ -14,7 +14,7 @@ Characteristic = np.ndarray | tuple[int, ...]
 
 
 def describe_cohorts(visits: pd.DataFrame, cohorts: list[str], seed: int) -> pd.DataFrame:
-    described = {cohort: dict(_characteristics(visits[visits["cohort"] == cohort])) for cohort in cohorts}
+    described = {cohort: dict(_characteristics(visits[visits["selection"] == cohort])) for cohort in cohorts}
     reference, rows = described[cohorts[0]], []
     for cohort, characteristics in described.items():
         for position, (name, values) in enumerate(characteristics.items()):

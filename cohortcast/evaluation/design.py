@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cohortcast.dataset.features import for_models, panel_for, read_pairs, read_visits, require_cohorts, require_markers
+from cohortcast.dataset.features import for_models, panel_for, read_pairs, read_visits, require_markers
+from cohortcast.dataset.selections import PERSON, Selection, cohorts_of, read_selections
 from cohortcast.errors import UserError
 from cohortcast.evaluation.importance import shuffled_histories
 from cohortcast.models.panel import Panel
@@ -65,11 +66,12 @@ class Layout:
 
 
 class Design:
-    def __init__(self, visits: pd.DataFrame, pairs: pd.DataFrame, layout: Layout) -> None:
+    def __init__(self, visits: pd.DataFrame, pairs: pd.DataFrame, layout: Layout, selections: list[Selection]) -> None:
         """`visits` and `pairs` are those of the people with two or more usable visits."""
         self.visits, self.layout, self.notes = visits, layout, list[str]()
-        self.people = visits.drop_duplicates("person").set_index("person")[["cohort", "participant_id"]]
-        groups = _assign_folds(self.people["cohort"], layout)
+        self.selections = selections
+        self.people = visits.drop_duplicates("person").set_index("person")[["selection", *PERSON]]
+        groups = _assign_folds(self.people["selection"], layout)
         inputs, targets = half_split(visits)
         last_input = inputs.groupby("person")["month"].last().to_numpy()
         targets = targets.assign(
@@ -79,7 +81,7 @@ class Design:
         halves, inside = Panel(for_models(inputs), held_out), np.flatnonzero(groups != EXTERNAL)
         self.questions: list[Question] = []
         for cohort in layout.train + layout.test:
-            own_inputs, own = (part[part["cohort"] == cohort].reset_index(drop=True) for part in (inputs, targets))
+            own_inputs, own = (part[part["selection"] == cohort].reset_index(drop=True) for part in (inputs, targets))
             overall = Question(cohort, "overall", "all", halves.of(own["person"].unique()).blind(), own)
             self.questions += [
                 overall,
@@ -110,7 +112,7 @@ class Design:
                 "test": np.flatnonzero(self.work.groups == number),
             }
             frames += [self.people.iloc[people].assign(fold=number, role=role) for role, people in roles.items()]
-        return pd.concat(frames)
+        return pd.concat(frames).drop(columns="selection")
 
     def _ad_only(self, overall: Question, inputs: pd.DataFrame) -> list[Question]:
         """The same visits, with dementia of another cause read as no diagnosis, in inputs and targets."""
@@ -134,10 +136,10 @@ class Design:
 
 def read_design(db: store.Database, layout: Layout) -> Design:
     with store.read_current(db) as con:
-        require_cohorts(con, layout.train + layout.test)
-        require_markers(con, layout.train, layout.markers)
+        selections = read_selections(con, layout.train + layout.test)
+        require_markers(con, cohorts_of(selections[: len(layout.train)]), layout.markers)
         visits = read_visits(con, layout.train + layout.test, at_least=2, markers=layout.markers)
-        return Design(visits, read_pairs(con, visits, layout.markers), layout)
+        return Design(visits, read_pairs(con, visits, layout.markers), layout, selections)
 
 
 def _assign_folds(cohorts: pd.Series, layout: Layout) -> np.ndarray:
@@ -148,7 +150,7 @@ def _assign_folds(cohorts: pd.Series, layout: Layout) -> np.ndarray:
         if len(members) < (needed := layout.folds if cohort in layout.train else 1):
             remedy = "Use fewer --folds." if len(members) >= 3 else "Only forecast can use single visits."
             raise UserError(
-                f"The cohort '{cohort}' has {len(members)} people with two or more usable visits, and this "
+                f"'{cohort}' has {len(members)} people with two or more usable visits, and this "
                 f"benchmark needs at least {needed}. {remedy}"
             )
         if cohort in layout.train:

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from cohortcast.dataset.selections import PERSON
 from cohortcast.errors import UserError
 from cohortcast.evaluation.cohorts import describe_cohorts
 from cohortcast.evaluation.comparisons import compare_slice, with_q_values
-from cohortcast.evaluation.design import Design, Question
+from cohortcast.evaluation.design import Design
 from cohortcast.evaluation.folds import FoldResult
 from cohortcast.evaluation.importance import importances
 from cohortcast.evaluation.scores import explain_gaps, score_slice
@@ -36,7 +37,7 @@ def tabulate(design: Design, results: Results) -> tuple[list[tuple[str, pd.DataF
         ("splits", design.splits()),
         ("trials", pd.DataFrame([row for fold in folds for row in _trials(fold)])),
         ("fitted_models", pd.DataFrame(map(_fitted, folds))),
-        *(("predictions", rows) for at, part in overall.items() for rows in _predictions(design.questions[at], part)),
+        *(("predictions", rows) for rows in _predictions(design, overall)),
         ("scores", scored[scored["analysis"] != "importance"]),
         ("importances", importances(scored)),
         ("comparisons", with_q_values(comparisons)),
@@ -69,14 +70,19 @@ def _fitted(fold: FoldResult) -> dict:
     return labels | {"validation_score": fold.validation_score, "seconds": fold.seconds, "archive": fold.tuned.archive}
 
 
-def _predictions(question: Question, part: Slice) -> Iterator[pd.DataFrame]:
+def _predictions(design: Design, overall: dict[int, Slice]) -> Iterator[pd.DataFrame]:
+    """Under each person's own cohort and id. Someone in two test sets has the same rows in both, and is stored once."""
     names = {"horizon": "horizon_months"} | {name: f"true_{name}" for name in ("diagnosis", "mmse", "ventricles_icv")}
-    visits = question.targets[["cohort", "participant_id", "month", "visit_date", *names]].rename(columns=names)
-    for model, answer in part.answers.items():
-        copies = len(answer["mmse"])
-        fold = np.repeat(np.arange(copies), len(visits)) if part.external else part.truth["group"]
-        forecasts = {name: values.ravel() for name, values in answer.items()}
-        yield pd.concat([visits] * copies, ignore_index=True).assign(model=model, fold=fold, **forecasts)
+    repeated = design.people.index[design.people.duplicated(PERSON)]
+    for at, part in overall.items():
+        targets = design.questions[at].targets
+        visits, is_new = targets[[*PERSON, "month", "visit_date", *names]], ~targets["person"].isin(repeated)
+        for model, answer in part.answers.items():
+            copies = len(answer["mmse"])
+            fold = np.repeat(np.arange(copies), len(visits)) if part.external else part.truth["group"]
+            forecasts = {name: values.ravel() for name, values in answer.items()}
+            rows = pd.concat([visits.rename(columns=names)] * copies, ignore_index=True)
+            yield rows.assign(model=model, fold=fold, **forecasts)[np.tile(is_new, copies)]
 
 
 def _remarks(results: Results, at: int, part: Slice) -> Iterator[str]:

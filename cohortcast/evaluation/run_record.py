@@ -14,6 +14,7 @@ from pathlib import Path
 import pandas as pd
 from filelock import BaseFileLock, Timeout
 
+from cohortcast.dataset.selections import Selection
 from cohortcast.errors import UserError, require_name
 from cohortcast.etl.loading.withdrawals import without_withdrawn
 from cohortcast.schema import access, store
@@ -38,12 +39,16 @@ class Run:
     training_profile: dict | None = None
 
     def publish(
-        self, db: store.Database, tables: Iterable[tuple[str, pd.DataFrame]], notes: list[str], cohorts: list[str]
+        self,
+        db: store.Database,
+        tables: Iterable[tuple[str, pd.DataFrame]],
+        notes: list[str],
+        selections: list[Selection],
     ) -> None:
-        """Store the run and all its rows in one write."""
+        """Store the run and all its rows in one write, with the people that it found in each selection."""
+        self.simulated = any(selection.simulated for selection in selections)
+        frozen = [row for own in selections for row in [("run_members", own.members), ("run_steps", own.steps)]]
         with store.write(db) as con:
-            simulated = "SELECT bool_or(simulated) FROM cohorts WHERE list_contains(?, cohort)"
-            self.simulated = store.column(con, simulated, cohorts)[0]
             record = {
                 "kind": self.kind,
                 "settings": json.dumps(self.settings),
@@ -57,7 +62,7 @@ class Run:
                 "started_at": datetime.fromisoformat(self.started_at),
                 "finished_at": store.now(),
             }
-            for table, rows in [("runs", pd.DataFrame([record])), *tables]:
+            for table, rows in [("runs", pd.DataFrame([record])), *frozen, *tables]:
                 store.insert(con, table, without_withdrawn(con, rows).assign(run=self.name))
         _remove(self.folder)
 

@@ -70,7 +70,7 @@ def benchmark(
     Parameters
     ----------
     train, test
-        Cohort names, as a list or separated by commas.
+        Cohorts or selections, as a list or separated by commas.
     models
         Model names or `Forecaster` subclasses; by default every built-in model that is installed.
     run
@@ -137,7 +137,7 @@ def benchmark(
                 raise UserError("\n".join(["No model could be trained, so nothing was stored.", *errors.values()]))
             record.settings["models"] = list(results)
             tables, gaps = step("score", tabulate, design, results)
-            step("publish", record.publish, db, tables, failed + notes + gaps, own.train + own.test)
+            step("publish", record.publish, db, tables, failed + notes + gaps, design.selections)
         published.append(record.name)
     return _summary(db, published, errors)
 

@@ -17,7 +17,7 @@ from cohortcast.conversion_study.image_scores import load_modality, transfer_cos
 from cohortcast.conversion_study.people import SCORES, feature_sets, read_features, read_labels
 from cohortcast.conversion_study.risk import estimate_risks
 from cohortcast.conversion_study.study import Group, Study
-from cohortcast.dataset.features import require_cohorts
+from cohortcast.dataset.selections import cohorts_of, read_selections
 from cohortcast.errors import UserError, require_between, some
 from cohortcast.evaluation import run_record
 from cohortcast.evaluation.comparisons import with_q_values
@@ -68,7 +68,7 @@ def conversion(
     Parameters
     ----------
     cohort, test
-        The cohort to cross-validate on, and others that every split's classifiers are applied to.
+        The cohort or selection to cross-validate on, and others that every split's classifiers are applied to.
     horizon
         Months; several may be given.
     features
@@ -93,11 +93,11 @@ def conversion(
     horizons = sorted({row.horizon_months for row in PUBLISHED}) if paper_tables else horizons
     run_record.require_free(db, run)
     with store.read_current(db) as con:
-        require_cohorts(con, cohorts)
+        selections = read_selections(con, cohorts)
         names = as_list(features) or [row.features for row in PUBLISHED if row.model == "forest"] + list(_DEFAULTS)
         sets = feature_sets(con, names)
-        labels = {months: pd.concat(read_labels(con, name, months) for name in cohorts) for months in horizons}
-        study = Study(cohorts, read_features(con, cohorts), labels, [])
+        labels = {months: read_labels(con, selections, months) for months in horizons}
+        study = Study(selections, read_features(con, cohorts_of(selections)), labels, [])
     paths = _find_maps(images, study, as_list(image_filter), smooth, sets if features else {})
     maps = describe_maps(paths, smooth)
     study.notes += [f"The {name} maps are: {kind}." for name, kind in maps.items()]
@@ -111,7 +111,7 @@ def conversion(
         step("classify", _classify, study, groups, splits, seed, workers)
         step("risks", _add_risks, study, [g for g in groups if g.population in ("main", "table-8")], seed)
         step("maps", _write_maps, study, store.locate(db).parent, record.name)
-        step("publish", record.publish, db, study.tables, study.notes, cohorts)
+        step("publish", record.publish, db, study.tables, study.notes, selections)
     with store.read(db) as con:
         summary = con.execute("FROM conversion_summary WHERE run = ?", [record.name]).df()
     return Converted(record.name, summary, record.simulated, study.notes)
@@ -138,7 +138,10 @@ def _find_maps(
     named = [name for name, score in SCORES.items() if any(score in columns for columns in sets.values())]
     paths: Paths = {}
     if images:
-        paths = find_images(Path(images).expanduser(), study.cohorts[0], study.features.index, words, named)
+        # Among several cohorts an id alone names nobody, so a table must then give each one's cohort.
+        cohorts = study.selections[0].cohorts
+        home = study.cohorts[0] if cohorts[1:] else cohorts[0]
+        paths = find_images(Path(images).expanduser(), home, study.features.index, words, named)
     if lacking := [name for name in named if name not in paths]:
         raise UserError(
             f"The image scores need {some(lacking)} maps. Pass --images, with a folder or table that has them."

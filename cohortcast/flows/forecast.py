@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from cohortcast.console.printing import SIMULATED
-from cohortcast.dataset.features import months_ahead, require_cohorts
+from cohortcast.dataset.features import months_ahead
+from cohortcast.dataset.selections import read_selections, require_selections
 from cohortcast.errors import UserError, require_between
 from cohortcast.forecasting.sharing import keep_model, read_model
-from cohortcast.forecasting.standing import StoredModel, renew
+from cohortcast.forecasting.standing import Standing, StoredModel, renew, stand
 from cohortcast.models.ensemble import departures
 from cohortcast.models.protocol import Forecaster
 from cohortcast.runtime.engine import step, verb
@@ -56,7 +57,7 @@ def forecast(
     Parameters
     ----------
     cohort
-        Whom to forecast. One visit is enough.
+        Whom to forecast: a cohort or a selection. One visit is enough.
     run, model
         A benchmark, whose fold models are averaged. By default, its model with the best validation score.
     from_
@@ -70,27 +71,26 @@ def forecast(
         raise UserError("Pass either --run, with a benchmark's name, or --from, with an exported model.")
     require_between("--months", months, 1, MAX_MONTHS)
     with store.read_current(db) as con:
-        require_cohorts(con, [cohort])
+        require_selections(con, [cohort])
         stored = read_model(Path(from_).expanduser()) if from_ else StoredModel.read(con, str(run), model)
     if from_ and model not in (None, stored.name):
         raise UserError(f"{from_} holds {stored.name}, not {model}. Leave out --model.")
-    return step("forecast", _store_forecasts, db, stored, cohort, months)
+    return step("forecast", _store_forecasts, db, stored, Standing(cohort, months))
 
 
-def _store_forecasts(db: store.Database, model: StoredModel, cohort: str, months: int) -> Forecasted:
+def _store_forecasts(db: store.Database, model: StoredModel, asked: Standing) -> Forecasted:
     with store.write(db) as con:
         if model.record["kind"] == "import":
             keep_model(con, model)
         elif not store.column(con, "SELECT 1 FROM runs WHERE run = ?", model.run):
             raise UserError(f"The run '{model.run}' has just been deleted.")
-        visits = renew(con, model, cohort, months, everyone=True)
-        everyone, simulated = con.execute(
-            "SELECT participants, simulated FROM cohort_summary WHERE cohort = ?", [cohort]
-        ).fetchall()[0]
+        (selection,) = read_selections(con, [asked.cohort])
+        stand(con, model, asked)
+        visits = renew(con, model, asked)
     people = visits["person"].nunique()
-    notes = [f"These forecasts rest on {SIMULATED}."] if simulated or model.record["simulated"] else []
+    notes = [f"These forecasts rest on {SIMULATED}."] if selection.simulated or model.record["simulated"] else []
     if people:
         remarks = model.members[0].remarks(model.panel(visits, months_ahead(visits, np.ones(1))))
         notes += [f"{count:,} people {what}." for what, count in remarks.items() if count]
-        notes += departures(model.profile, visits, months)
-    return Forecasted(model.run, model.name, cohort, people, everyone - people, months, notes)
+        notes += departures(model.profile, visits, asked.months)
+    return Forecasted(model.run, model.name, asked.cohort, people, len(selection.members) - people, asked.months, notes)

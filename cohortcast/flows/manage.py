@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from cohortcast.console.progress import log
-from cohortcast.dataset.features import require_cohorts
-from cohortcast.errors import require_known, some
+from cohortcast.dataset import selections
+from cohortcast.errors import UserError, require_known, some
 from cohortcast.etl.loading import erasure
 from cohortcast.etl.loading.cohort import Cohort, source_path, store_paths, stored_sources
 from cohortcast.etl.loading.ids import other_spellings
@@ -29,8 +29,11 @@ class Removed:
     participants: int
     timepoints: int
     records: int
+    is_selection: bool = False
 
     def __str__(self) -> str:
+        if self.is_selection:
+            return f"Removed the selection '{self.cohort}' and its forecasts. Its people and finished runs stay."
         what = f"{self.source} from the cohort '{self.cohort}'" if self.source else f"the cohort '{self.cohort}'"
         return (
             f"Removed {what}: {self.records:,} record(s), and with them {self.participants:,} participant(s) and "
@@ -54,6 +57,7 @@ def withdraw(cohort: str, ids: str | int | Sequence[str | int], *, db: store.Dat
         with store.write(db, rewrite=True) as con:
             store_paths(con, store.locate(db))
             cohorts = erasure.withdraw_everywhere(con, cohort, people)
+            selections.renew_selections(con)
         # A failed scheduled refresh may have quoted one of their cells there.
         store.beside(store.locate(db), "refresh.log").unlink(missing_ok=True)
         if others := [name for name in cohorts if name != cohort]:
@@ -67,10 +71,13 @@ def withdraw(cohort: str, ids: str | int | Sequence[str | int], *, db: store.Dat
 
 @checked
 def remove(cohort: str, source: str | os.PathLike[str] | None = None, *, db: store.Database = None) -> Removed:
-    """Delete a cohort, or what one source gave it. Finished runs keep their results, and withdrawals still hold."""
+    """Delete a cohort, a selection, or what one source gave. Finished runs keep their results; withdrawals hold."""
     db = store.locate(db)
     with store.read_current(db) as con:
-        require_cohorts(con, [cohort])
+        selections.require_selections(con, [cohort])
+        is_selection = cohort in selections.selection_names(con)
+    if is_selection:
+        return _remove_selection(db, cohort, source)
     with store.write(db, rewrite=True) as con:
         store_paths(con, db)
         known, count = Cohort.lookup(con, cohort, db), "SELECT count(*) FROM records WHERE cohort = ?"
@@ -80,12 +87,23 @@ def remove(cohort: str, source: str | os.PathLike[str] | None = None, *, db: sto
             erasure.remove_source(con, cohort, chosen["source"])
         else:
             chosen = None
+            selections.require_unused(con, cohort)
             erasure.remove_cohort(con, cohort)
+        selections.renew_selections(con)
         after = (*sizes(con, cohort), *store.column(con, count, cohort))
     # A scan that had joined one of its visits is now a timepoint of its own.
     return Removed(
         cohort, chosen["path"] if chosen else None, *(max(0, a - b) for a, b in zip(before, after, strict=True))
     )
+
+
+def _remove_selection(db: store.Database, name: str, source: object) -> Removed:
+    if source is not None:
+        raise UserError(f"'{name}' is a selection, and has no sources. Name the cohort, or leave out --source.")
+    with store.write(db) as con:
+        selections.require_unused(con, name)
+        selections.remove_selection(con, name)
+    return Removed(name, None, 0, 0, 0, is_selection=True)
 
 
 @checked

@@ -10,6 +10,7 @@ import pandas as pd
 
 from cohortcast.console.printing import SIMULATED, frame_as_text
 from cohortcast.dataset.features import read_visits
+from cohortcast.dataset.selections import read_selections
 from cohortcast.errors import UserError, require_between
 from cohortcast.evaluation.design import half_split
 from cohortcast.evaluation.scores import score
@@ -60,9 +61,7 @@ def recalibrate(
     model.record["settings"] = json.dumps(model.settings | {"recalibration": None})
     with store.read_current(db) as con:
         inputs, targets = half_split(read_visits(con, [cohort], at_least=2, markers=model.settings["markers"]))
-        simulated = (
-            model.record["simulated"] or store.column(con, "SELECT simulated FROM cohorts WHERE cohort = ?", cohort)[0]
-        )
+        simulated = model.record["simulated"] or read_selections(con, [cohort])[0].simulated
         people = targets["person"].nunique()
         if min(count := round(share * people), people - count) < FEWEST_PEOPLE:
             raise UserError(

@@ -5,8 +5,10 @@ import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 
+from cohortcast.dataset.selections import renew_selections, stale_forecasts
 from cohortcast.errors import UserError, some
 from cohortcast.etl.loading.cohort import Cohort, store_paths, stored_sources
 from cohortcast.etl.loading.derive import RULES, derive_cohort
@@ -17,7 +19,6 @@ from cohortcast.runtime.engine import step, verb
 from cohortcast.schema import store
 from cohortcast.schema.store import Connection
 
-_STALE = "FROM standing_forecasts SEMI JOIN stale_forecasts USING (run, model, cohort) ORDER BY ALL"
 _OUTDATED = f"SELECT cohort FROM cohorts WHERE rules <> {RULES} ORDER BY 1"
 
 
@@ -60,7 +61,7 @@ def refresh(*, db: store.Database = None) -> Refreshed:
     db, result = store.locate(db), Refreshed()
     with store.read_current(db) as con:
         sources, outdated = stored_sources(con, db), store.column(con, _OUTDATED)
-        is_due = bool(outdated or store.rows(con, _STALE) or any(row["moved"] for row in sources))
+        is_due = bool(outdated or stale_forecasts(con) or any(row["moved"] for row in sources))
     changed = step("read", _read_changed, db, sources, result)
     if changed or is_due:
         with suppress(_NothingToPublishError):
@@ -127,15 +128,18 @@ def _apply(db: Path, changed: list[tuple[dict, Source]], result: Refreshed, *, u
             with _reporting(result, f"the cohort {cohort}"), store.attempt(con):
                 derive_cohort(con, cohort)
                 result.notes.append(f"{cohort}: its timepoints were derived again, by this release's rules.")
-        for standing in store.rows(con, _STALE):
+        renew_selections(con)
+        for standing in stale_forecasts(con):
             with _reporting(result, f"the forecasts of {standing['cohort']}"), store.attempt(con):
                 _renew(con, result, **standing)
         if not result.has_news:
             raise _NothingToPublishError
 
 
-def _renew(con: Connection, result: Refreshed, run: str, model: str, cohort: str, months: int) -> None:
-    from cohortcast.forecasting.standing import StoredModel, renew
+def _renew(
+    con: Connection, result: Refreshed, run: str, model: str, cohort: str, months: int, as_of: date | None
+) -> None:
+    from cohortcast.forecasting.standing import Standing, StoredModel, renew
 
-    visits = renew(con, StoredModel.read(con, run, model), cohort, months, everyone=False)
+    visits = renew(con, StoredModel.read(con, run, model), Standing(cohort, months))
     result.renewed[run, model, cohort] = visits["person"].nunique()

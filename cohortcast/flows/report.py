@@ -20,6 +20,7 @@ from cohortcast.reporting.page import Section, as_html, save_files
 from cohortcast.reporting.participants import participant_section
 from cohortcast.reporting.plots import STYLE
 from cohortcast.reporting.scores import answer_section, score_section
+from cohortcast.reporting.selections import cohorts_behind, read_steps, step_tables
 from cohortcast.runtime.arguments import as_list, checked
 from cohortcast.schema import store
 from cohortcast.schema.store import Connection
@@ -80,13 +81,16 @@ def _sections(con: Connection, records: list[dict], participants: list[str]) -> 
     studies = [record for record in records if record["kind"] == "conversion"]
     named = [cohort for run in benchmarks for cohort in run.cohorts]
     named += [c for s in (json.loads(record["settings"]) for record in studies) for c in (s["cohort"], *s["test"])]
-    if not (cohorts := as_list(named) or store.column(con, "SELECT cohort FROM cohorts ORDER BY cohort")):
+    if not (named := as_list(named) or store.column(con, "SELECT cohort FROM cohorts ORDER BY cohort")):
         raise UserError("The database has no cohort to report on. Run 'cohortcast ingest' first.")
-    counts = head_counts(con, cohorts, benchmarks)
-    cohort_part = cohort_section(con, cohorts, benchmarks, counts)
+    runs = [record["run"] for record in records]
+    behind = {name: cohorts_behind(con, runs, name) for name in named}
+    counts = head_counts(con, behind, benchmarks)
+    cohort_part = cohort_section(con, as_list(c for own in behind.values() for c in own), benchmarks, counts)
     for cohort, described in (item for run in benchmarks for item in run.described.items()):
         counts[cohort].append(described.diagnoses["MCI"])
     conversions = [conversion_section(con, study, counts) for study in studies]
+    cohort_part.blocks += step_tables(read_steps(con, runs), counts)
     details = [section for run in benchmarks for section in (score_section(run), *analysis_sections(run))]
     return [
         *(

@@ -9,11 +9,12 @@ import pandas as pd
 from cohortcast.console.printing import replacing, write_csv
 from cohortcast.console.progress import log
 from cohortcast.dataset.features import months_ahead, read_visits
+from cohortcast.dataset.selections import read_selections
 from cohortcast.errors import UserError, require_between, some
 from cohortcast.etl.adapter import read_table
 from cohortcast.evaluation.tadpole import score_submission, submission, with_intervals
 from cohortcast.flows.outputs import output_path
-from cohortcast.forecasting.standing import StoredModel
+from cohortcast.forecasting.standing import StoredModel, last_trained_visit
 from cohortcast.runtime.arguments import checked
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import DAYS_PER_MONTH
@@ -29,7 +30,7 @@ _TRUTH = {
 _ERRORS = """
     SELECT median(horizon_months) AS horizon_months, median(abs(mmse - true_mmse)) AS mmse
         , median(abs(ventricles_icv - true_ventricles_icv)) AS ventricles_icv
-    FROM predictions SEMI JOIN splits USING (run, cohort)
+    FROM predictions SEMI JOIN splits USING (run, cohort, participant_id)
     WHERE run = ? AND model = ? GROUP BY least(ceil(horizon_months / 12), 6) ORDER BY 1"""
 
 
@@ -57,13 +58,14 @@ def tadpole(
     with store.read_current(db) as con:
         stored = StoredModel.read(con, run, model)
         visits = read_visits(con, [cohort], markers=stored.settings["markers"]).dropna(subset="visit_date")
-        people = store.column(con, "SELECT participant_id FROM participants WHERE cohort = ? ORDER BY 1", cohort)
+        people = read_selections(con, [cohort])[0].members["participant_id"]
         errors = con.execute(_ERRORS, [run, stored.name]).df()
-        last_trained = (
-            "SELECT max(visit_date) FROM timepoints SEMI JOIN (FROM splits WHERE run = ?) USING (cohort, "
-            "participant_id) WHERE cohort = ?"
+        trained_until = last_trained_visit(con, run, cohort)
+    if people.duplicated().any():
+        raise UserError(
+            f"A submission knows people by id alone, and '{cohort}' has {some(people[people.duplicated()])} in several "
+            "cohorts. Write one for each cohort."
         )
-        trained_until = store.column(con, last_trained, run, cohort)[0]
     if visits.empty:
         raise UserError(f"A submission is by calendar month, and the cohort '{cohort}' has no dated visits.")
     try:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from joblib import cpu_count
 
 from cohortcast.console.progress import counted
 from cohortcast.dataset.features import months_ahead, panel_for, read_visits
+from cohortcast.dataset.selections import PERSON
 from cohortcast.errors import UserError, require_known, some
 from cohortcast.models import calibration
 from cohortcast.models.ensemble import average_forecast
@@ -21,9 +23,10 @@ from cohortcast.models.registry import get_model
 from cohortcast.models.training.search import Plan
 from cohortcast.schema import store
 from cohortcast.schema.store import Connection
+from cohortcast.schema.templates import render
 
 _ROWS_AT_ONCE = 120_000
-_OURS = "run = $run AND model = $model AND cohort = $cohort"
+_OURS = "run = $run AND model = $model"
 
 
 @dataclass
@@ -98,28 +101,54 @@ class StoredModel:
         return calibration.apply(recalibration["numbers"], forecast, panel.pairs) if recalibration else forecast
 
 
-def renew(con: Connection, model: StoredModel, cohort: str, months: int, *, everyone: bool) -> pd.DataFrame:
-    """Replace the forecasts of a cohort, or of its people who changed. Returns the visits that were used."""
-    key = {"run": model.run, "model": model.name, "cohort": cohort}
-    among = "timepoints"
-    if everyone:
-        con.execute(
-            "INSERT OR REPLACE INTO standing_forecasts VALUES ($run, $model, $cohort, $months)",
-            key | {"months": months},
-        )
-    else:
-        stale = f"SELECT cohort, participant_id FROM stale_forecasts WHERE {_OURS}"
-        con.execute(f"CREATE OR REPLACE TEMP TABLE stale AS {stale}", key)
-        among = "timepoints SEMI JOIN stale USING (cohort, participant_id)"
-    whose = "true" if everyone else "participant_id IN (SELECT participant_id FROM stale)"
-    con.execute(f"DELETE FROM forecasts WHERE {_OURS} AND {whose}", key)
-    con.execute(f"DELETE FROM stale_forecasts WHERE {_OURS}", key)
-    visits = read_visits(con, [cohort], among=among, markers=model.settings["markers"])
+def last_trained_visit(con: Connection, run: str, name: str) -> date | None:
+    """The last visit of those people of a cohort or selection whom a run trained on."""
+    query = f"""SELECT max(visit_date) FROM timepoints
+        SEMI JOIN (FROM splits WHERE run = ?) USING (cohort, participant_id)
+        SEMI JOIN (FROM ({render("members")}) WHERE selection = ?) USING (cohort, participant_id)"""
+    return store.column(con, query, run, name)[0]
+
+
+@dataclass
+class Standing:
+    """What was asked for: whose forecasts, and how far ahead."""
+
+    cohort: str
+    months: int
+
+
+def stand(con: Connection, model: StoredModel, asked: Standing) -> None:
+    """Ask for the forecasts of a cohort or selection. Its people's are stale until they are renewed."""
+    key = {"run": model.run, "model": model.name, "name": asked.cohort}
+    con.execute(
+        "INSERT OR REPLACE INTO standing_forecasts VALUES ($run, $model, $name, $months, $as_of, $now)",
+        key | {"months": asked.months, "as_of": None, "now": store.now()},
+    )
+    con.execute(
+        f"""INSERT OR IGNORE INTO stale_forecasts
+        SELECT $run, $model, cohort, participant_id FROM ({render("members")}) WHERE selection = $name""",
+        key,
+    )
+
+
+def renew(con: Connection, model: StoredModel, asked: Standing) -> pd.DataFrame:
+    """Replace the stale forecasts of a cohort or selection. Returns the visits that were used."""
+    key, months = {"run": model.run, "model": model.name}, asked.months
+    stale = f"SELECT cohort, participant_id FROM ({render('followed', people='stale_forecasts')})"
+    con.execute(
+        f"CREATE OR REPLACE TEMP TABLE stale AS {stale} WHERE {_OURS} AND selection = $name",
+        key | {"name": asked.cohort},
+    )
+    theirs = "(cohort, participant_id) IN (SELECT (cohort, participant_id) FROM stale)"
+    for table in ("forecasts", "stale_forecasts"):
+        con.execute(f"DELETE FROM {table} WHERE {_OURS} AND {theirs}", key)
+    among = "timepoints SEMI JOIN stale USING (cohort, participant_id)"
+    visits = read_visits(con, [asked.cohort], among=among, markers=model.settings["markers"])
     parts = visits.groupby(visits["person"] // (_ROWS_AT_ONCE // months))
     for _, part in counted(parts, "Forecasting", parts.ngroups):
         last = part.drop_duplicates("person", keep="last")
-        origins = last[["participant_id", "month", "visit_date", "clock_day"]].set_axis(
-            ["participant_id", "origin_month", "origin_date", "origin_day"], axis=1
+        origins = last[[*PERSON, "month", "visit_date", "clock_day"]].set_axis(
+            [*PERSON, "origin_month", "origin_date", "origin_day"], axis=1
         )
         rows = pa.Table.from_pandas(origins.assign(**key), preserve_index=False).take(
             np.repeat(np.arange(len(last)), months)

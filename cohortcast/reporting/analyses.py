@@ -8,6 +8,7 @@ from cohortcast.reporting.benchmark import METRICS, Benchmark
 from cohortcast.reporting.disclosure import FEWEST, pooled, rounded, sides_sql
 from cohortcast.reporting.page import Block, Plot, Section, Table
 from cohortcast.reporting.plots import panels
+from cohortcast.reporting.selections import by_selection
 
 _UNCERTAINTY = {
     "brier": "Brier",
@@ -64,7 +65,7 @@ def _reliability(run: Benchmark) -> Iterator[Plot]:
         f"""SELECT cohort, model, least(floor(10 * p_dem), 9) AS bin
             , count(*) AS visits, sum(p_dem) AS forecast, count(*) FILTER (true_diagnosis = 'DEM') AS found
             , {sides_sql("true_diagnosis = 'DEM'", "true_diagnosis <> 'DEM'")} AS people
-        FROM predictions WHERE run = $1 AND true_diagnosis IS NOT NULL AND p_dem IS NOT NULL
+        FROM {by_selection("predictions")} WHERE run = $1 AND true_diagnosis IS NOT NULL AND p_dem IS NOT NULL
         GROUP BY cohort, model, bin ORDER BY cohort, model, bin"""
     )
     lines: dict[str, dict] = {}

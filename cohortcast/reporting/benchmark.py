@@ -10,6 +10,7 @@ from cohortcast.reporting.characteristics import Described
 from cohortcast.reporting.disclosure import FEWEST, few, near, shown_parts
 from cohortcast.reporting.page import Block, Section
 from cohortcast.reporting.plots import colours
+from cohortcast.reporting.selections import by_selection
 from cohortcast.schema.store import Connection
 
 # Each metric's label, the factor that it is shown with, and whether higher is better.
@@ -38,7 +39,12 @@ class Benchmark:
         )
         scored = stored.groupby("cohort")["people"].max()
         self.people = {cohort: own.people or scored.get(cohort, 0) for cohort, own in self.described.items()}
-        self.withheld = {cohort: why for cohort in self.cohorts if (why := self._why_withheld(cohort, earlier))}
+        found = self.frame(f"SELECT DISTINCT cohort, participant_id FROM {by_selection('predictions')} WHERE run = $1")
+        self.members = {cohort: set(found["participant_id"][found["cohort"] == cohort]) for cohort in self.cohorts}
+        self.withheld: dict[str, str] = {}
+        for cohort in self.cohorts:
+            if why := self._why_withheld(cohort, earlier):
+                self.withheld[cohort] = why
         stored = self._judged(stored)
         self.means = stored.loc[sorted(_shown_scores(stored))]
         self.overall = self.means[self.means["analysis"] == "overall"]
@@ -52,6 +58,11 @@ class Benchmark:
         for run in (run for run in earlier if cohort in run.cohorts and cohort not in run.withheld):
             if near(self.people[cohort], [run.people[cohort]]):
                 return f"this run and {run.name} differ by fewer than {FEWEST} of its people."
+        # A selection may be nearly all of its cohort, or of another selection.
+        before = [(run, name) for run in earlier for name in run.cohorts]
+        for run, name in before + [(self, name) for name in self.cohorts[: self.cohorts.index(cohort)]]:
+            if name not in run.withheld and few(len(self.members[cohort] ^ run.members[name])):
+                return f"it differs from {name} in the run {run.name} by fewer than {FEWEST} people."
         return None
 
     def _judged(self, scores: pd.DataFrame) -> pd.DataFrame:
@@ -60,7 +71,7 @@ class Benchmark:
         groups = self.frame(
             f"""SELECT cohort, fold, count(*) FILTER (people >= {FEWEST}) >= 2 AS two FROM (
                 SELECT cohort, fold, true_diagnosis, count(DISTINCT participant_id) AS people
-                FROM predictions WHERE run = $1 AND true_diagnosis IS NOT NULL
+                FROM {by_selection("predictions")} WHERE run = $1 AND true_diagnosis IS NOT NULL
                 GROUP BY cohort, true_diagnosis, ROLLUP (fold)
             ) GROUP BY ALL"""
         )

@@ -25,7 +25,7 @@ class Described:
     """One cohort's rows of `cohort_comparisons`, in which the summaries are text."""
 
     def __init__(self, con: Connection, run: str, cohort: str) -> None:
-        self.con, self.cohort = con, cohort
+        self.con, self.run, self.cohort = con, run, cohort
         found = store.rows(con, "FROM cohort_comparisons WHERE run = ? AND cohort = ?", run, cohort)
         self.rows = {row["characteristic"]: row for row in found}
         self.people = self._size(_VISITS)
@@ -71,13 +71,17 @@ class Described:
     def _missing(self) -> Iterator[str]:
         """The shares of timepoints that may be shown. A run keeps no count of their people, so today's is used."""
         sides = ", ".join(
-            f"count(DISTINCT participant_id) FILTER ({measure} IS {test})"
+            f"count(DISTINCT (cohort, participant_id)) FILTER ({measure} IS {test})"
             for measure in _MISSING.values()
             for test in ("NULL", "NOT NULL")
         )
-        visits = render("usable_visits", timepoints="(FROM timepoints WHERE cohort = ?)")
-        query = f"SELECT [{sides}] FROM (FROM ({visits}) QUALIFY count(*) OVER (PARTITION BY participant_id) > 1)"
-        (people,) = store.column(self.con, query, self.cohort)
+        members = "SELECT (cohort, participant_id) FROM run_members WHERE run = $1 AND selection = $2"
+        theirs = f"(FROM timepoints WHERE cohort = $2 OR (cohort, participant_id) IN ({members}))"
+        visits = render("usable_visits", timepoints=theirs)
+        query = (
+            f"SELECT [{sides}] FROM (FROM ({visits}) QUALIFY count(*) OVER (PARTITION BY cohort, participant_id) > 1)"
+        )
+        (people,) = store.column(self.con, query, self.run, self.cohort)
         for name, lacking, having in zip(_MISSING, people[::2], people[1::2], strict=True):
             if timepoints := self._size(name):
                 missing = round(float(self.rows[name]["summary"].rstrip("%")) / 100 * timepoints)

@@ -19,11 +19,16 @@ _CHOSEN = "WHERE list_contains($1, cohort)"
 _FEW = "few"
 
 
-def head_counts(con: Connection, cohorts: list[str], runs: list[Benchmark]) -> dict[str, list[int]]:
-    """Each cohort's totals, from which a reader could subtract: its people now, those followed, and each run's."""
-    counts = {cohort: [run.people[cohort] for run in runs if cohort in run.cohorts] for cohort in cohorts}
-    for row in store.rows(con, f"SELECT cohort, participants, followed FROM cohort_summary {_CHOSEN}", cohorts):
-        counts[row["cohort"]] += [row["participants"], row["followed"]]
+def head_counts(con: Connection, behind: dict[str, list[str]], runs: list[Benchmark]) -> dict[str, list[int]]:
+    """The totals from which a reader could subtract: each run's, and the people now and those followed.
+
+    `behind` has the cohorts of each cohort or selection.
+    """
+    counts = {}
+    for name, cohorts in behind.items():
+        now = con.execute(f"SELECT participants, followed FROM cohort_summary {_CHOSEN}", [cohorts]).fetchall()
+        counts[name] = [run.people[name] for run in runs if name in run.cohorts]
+        counts[name] += [count for totals in zip(*now, strict=True) for count in {*totals, sum(totals)}]
     return counts
 
 

@@ -11,10 +11,13 @@ import pandas as pd
 from cohortcast.reporting.disclosure import FEWEST, HIDDEN, few, near, pooled, rounded, sides_sql
 from cohortcast.reporting.page import Block, Plot, Section, Table
 from cohortcast.reporting.plots import colours, panels
+from cohortcast.reporting.selections import by_selection
 from cohortcast.schema import store
 from cohortcast.schema.store import Connection
 
 _MOST_CURVES = 8
+_LABELLED = f"""{by_selection("conversion_predictions")}
+    JOIN {by_selection("conversion_labels")} USING (run, cohort, participant_id, horizon_months)"""
 _GROUP = ["population", "horizon_months"]
 
 
@@ -32,7 +35,7 @@ def conversion_section(con: Connection, record: dict, counts: dict[str, list[int
             WHERE run = $1 AND step IN ('included sMCI', 'included pMCI')
             UNION ALL
             SELECT cohort, population, horizon_months, count(DISTINCT participant_id)
-            FROM conversion_predictions JOIN conversion_labels USING (run, cohort, participant_id, horizon_months)
+            FROM {_LABELLED}
             WHERE run = $1 GROUP BY cohort, population, horizon_months, label
         ) GROUP BY ALL HAVING min(people) >= {FEWEST}"""
     )
@@ -140,7 +143,7 @@ def _roc(frame: Callable[[str], pd.DataFrame], summary: pd.DataFrame) -> Iterato
             SELECT *, ceil(100 * cume_dist() OVER (
                 PARTITION BY cohort, population, horizon_months, model, features ORDER BY probability
             )) AS cut
-            FROM conversion_predictions JOIN conversion_labels USING (run, cohort, participant_id, horizon_months)
+            FROM {_LABELLED}
             WHERE run = ? AND model <> 'logistic'
         )
         GROUP BY ALL ORDER BY cut DESC"""

@@ -20,7 +20,7 @@ def participant_section(con: Connection, names: list[str], runs: list[str]) -> S
 
 def _find(con: Connection, name: str) -> dict:
     query = """SELECT cohort, participant_id, simulated OR cohort IN (
-            SELECT cohort FROM standing_forecasts JOIN runs USING (run) WHERE runs.simulated
+            SELECT DISTINCT cohort FROM forecasts JOIN runs USING (run) WHERE runs.simulated
         ) AS simulated
         FROM participants JOIN cohorts USING (cohort) WHERE $1 IN (participant_id, cohort || ':' || participant_id)"""
     found = store.rows(con, query, name)

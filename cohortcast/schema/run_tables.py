@@ -191,6 +191,8 @@ table(
     *_forecaster(),
     cohort(),
     column("months", "integer", "How far ahead", required=True),
+    column("as_of", "date", "The date by which what they use had been recorded; NULL if they use everything"),
+    column("asked_at", "timestamp", "When they were asked for, in UTC; a person in several gets the latest"),
 )
 
 table(

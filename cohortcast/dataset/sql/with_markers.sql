@@ -1,4 +1,4 @@
--- The timepoints of some cohorts, with a `marker_` column for each extra measure. A value from a timepoint
+-- The timepoints of the people in `members`, with a `marker_` column for each extra measure. A value from a timepoint
 -- that models do not see (a lone PET scan, say) moves to the next one that they do see, never to an earlier one.
 {% from 'macros.sql' import is_usable %}
 WITH chosen AS (
@@ -15,7 +15,7 @@ WITH chosen AS (
         ) AS own_{{ name }}
         {%- endfor %}
     FROM {{ among }}
-    WHERE list_contains($cohorts, cohort)
+    SEMI JOIN members USING (cohort, participant_id)
 )
 
 SELECT

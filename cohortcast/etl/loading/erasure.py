@@ -117,15 +117,17 @@ def _everyone() -> str:
 def _forget_summaries(con: Connection, cohort: str, ids: list[str]) -> None:
     """Delete those of a run's figures that rest on so few people that they describe the ones who leave."""
     runs = con.execute(
-        """SELECT run, bool_and(list_contains($2, participant_id)) FROM predictions WHERE cohort = $1
-        GROUP BY run HAVING bool_or(list_contains($2, participant_id))""",
+        """SELECT run, coalesce(selection, cohort), bool_and(leaves)
+        FROM (SELECT *, cohort = $1 AND list_contains($2, participant_id) AS leaves FROM predictions)
+        LEFT JOIN run_members USING (run, cohort, participant_id)
+        GROUP BY ALL HAVING bool_or(leaves)""",
         [cohort, ids],
     )
-    for run, nobody_else in runs.fetchall():
+    for run, name, nobody_else in runs.fetchall():
         ours = "WHERE run = $1 AND cohort = $2"
-        fewest = store.column(con, f"SELECT min(n) FROM cohort_comparisons {ours}", run, cohort)[0] or 0
+        fewest = store.column(con, f"SELECT min(n) FROM cohort_comparisons {ours}", run, name)[0] or 0
         for table in ["cohort_comparisons"] * (fewest < _FEWEST_DESCRIBED) + ["scores", "comparisons"] * nobody_else:
-            con.execute(f"DELETE FROM {table} {ours}", [run, cohort])
+            con.execute(f"DELETE FROM {table} {ours}", [run, name])
 
 
 def _forget_files(con: Connection, cohort: str, emptied: set[str]) -> None:
