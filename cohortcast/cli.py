@@ -148,6 +148,7 @@ def select(**arguments: Any) -> None:
 @seed
 @device
 @option("--markers", default="", metavar="A,B", help="More measures for the L2C features, such as adas13,fdg.")
+@option("--landmark", type=float, metavar="MONTHS", help="What is known by then predicts the rest.  [default: half]")
 @option("--importance", is_flag=True, help="Also measure each measure's permutation importance.")
 @option("--leave-one-out", is_flag=True, help="One run per training cohort, tested on it and trained on the rest.")
 @option("--precision", type=click.Choice(["auto", "float32"]), default="auto", help="auto: bfloat16 where native.")
@@ -169,6 +170,7 @@ def benchmark(**arguments: Any) -> None:
 @stored_model
 @option("--from", "from_", metavar="FILE", help="An exported model, in place of --run.")
 @option("--months", default=120, show_default=True, help="How far ahead of each person's last visit.")
+@option("--as-of", metavar="YYYY-MM-DD", help="Use only what was recorded by this date, and count the months from it.")
 def forecast(**arguments: Any) -> None:
     """Store monthly forecasts from each person's whole history."""
     show(cohortcast.forecast(**arguments), 'cohortcast sql "FROM dementia_risk", or "FROM forecasts"')

@@ -1,16 +1,20 @@
 """The contract that every built-in model joins by being registered."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pytest
-from support import design_of
+from support import Workspace, design_of
 
+from cohortcast.dataset.cuts import visits_by_date
 from cohortcast.dataset.features import months_ahead, panel_for, read_visits
 from cohortcast.models.panel import INTERVALS, PROBABILITIES, Panel
 from cohortcast.models.registry import BUILT_IN, get_model
 from cohortcast.models.training.search import Plan
 from cohortcast.schema import store
-from cohortcast.schema.catalogue import L2C_REGIONS
+from cohortcast.schema.catalogue import CATALOGUE, COVARIATES, L2C_REGIONS, VISIT_FIELDS
+from cohortcast.simulate import simulate_cohort
 
 # Short training, where a model has such a setting.
 BRIEF = {"epochs": 3, "iterations": 30, "members": 2}
@@ -96,6 +100,66 @@ def test_a_forecast_does_not_depend_on_later_visits(model, new_space, simulated_
     first, second = (design_of(space.db, ["macc"]).work.halves for space in spaces)
     assert not first.pairs["target_mmse"].equals(second.pairs["target_mmse"])
     pd.testing.assert_frame_equal(model.forecast(first), model.forecast(second), check_exact=True)
+
+
+@pytest.fixture(scope="module")
+def rewritten_future(tmp_path_factory):
+    """What each kind of cut shows of two cohorts that are the same up to it, and differ in every input after it."""
+    space, rows = Workspace(tmp_path_factory.mktemp("future")), simulate_cohort("adni", scale=0.03)
+    day = pd.to_datetime(rows["visit_date"])
+    rows["visit_date"] = pd.Timestamp("2010-01-01") + (day - day.groupby(rows["participant_id"]).transform("min"))
+    measures = [name for name in rows if name in VISIT_FIELDS and CATALOGUE[name].kind == "number"]
+    # The cut comes 30 days after a visit, and a scan and a sample of 31 days later join that visit.
+    first = rows.drop_duplicates("participant_id")[["participant_id", "visit_date"]]
+    visit = first.assign(visit_date=pd.Timestamp("2010-12-02"), mmse=25, gait=1)
+    before = pd.concat([rows[rows["visit_date"] < "2010-06-01"], visit]).drop(
+        columns=["married", "age", "apoe4"], errors="ignore"
+    )
+    columns = "".join(
+        f'{name} = "{name}"\n' for name in ["participant_id", "visit_date", "diagnosis", "age", *COVARIATES, *measures]
+    )
+    mapping = space.write(
+        "m.toml",
+        f'[tables.visits]\nfiles = "*.csv"\n[tables.visits.columns]\n{columns}[tables.visits.markers]\ngait = "gait"\n',
+    )
+    markers, seen = ["gait", "adas13", "fdg", "plasma_ptau217"], []
+    for n, name in enumerate("ab"):
+        scans = first.assign(
+            visit_date=pd.Timestamp("2011-01-02"),
+            ventricles=3e4 + 9e3 * n,
+            icv=14e5 + 1e5 * n,
+            fdg=1 + n,
+            plasma_ptau217=2 + n,
+        )
+        values = {
+            key: (CATALOGUE[key].limits or CATALOGUE[key].levels)[0] + 1 + n
+            for key in measures
+            if CATALOGUE[key].part == "clinical"
+        }
+        values |= {
+            "diagnosis": ["CN", "DEM"][n],
+            "age": 70 + 9 * n,
+            "married": n,
+            "apoe4": n,
+            "education_years": 9 + n,
+            "gait": 2 + n,
+        }
+        after = first.assign(visit_date=pd.Timestamp("2012-06-01"), **values)
+        space.ingest(mapping, space.write(f"{name}.csv", pd.concat([before, scans, after]).to_csv(index=False)), name)
+        with store.read(space.db) as con:
+            dated = visits_by_date(con, name, date(2011, 1, 1), markers)
+        work = design_of(space.db, [name], landmark=12, markers=markers).work
+        seen.append([work.halves.blind(), panel_for(dated, months_ahead(dated, np.array([6.0])), markers)])
+    return work.fold(0), seen
+
+
+def test_a_forecast_depends_on_no_input_from_after_the_cut(kind, rewritten_future):
+    fold, seen = rewritten_future
+    model = fitted(kind, fold.train, fold.validation)
+    for first, second in zip(*seen, strict=True):
+        assert first.pairs["mr_marker_gait"].eq(1).all()
+        pd.testing.assert_frame_equal(first.visits, second.visits, check_exact=True)
+        pd.testing.assert_frame_equal(model.forecast(first), model.forecast(second), check_exact=True)
 
 
 def test_a_cohort_with_no_scans_and_two_classes_trains_on_what_it_has(kind, fold, visits):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from cohortcast.dataset.cuts import late_covariates, without_late
 from cohortcast.dataset.selections import Selection
 from cohortcast.errors import UserError, require_known
 from cohortcast.schema import store
@@ -83,4 +84,4 @@ def read_features(con: Connection, cohorts: list[str]) -> pd.DataFrame:
     if len(markers):
         wide = markers.pivot(index=[*KEY, "month"], columns="marker", values="value").add_prefix(MARKER)
         features = features.join(wide, on=[*KEY, "month"])
-    return features.set_index(KEY)
+    return without_late(features, late_covariates(con, cohorts)).set_index(KEY)

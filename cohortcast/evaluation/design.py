@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cohortcast.dataset.cuts import landmark_split, late_covariates, without_late
+from cohortcast.dataset.duplicates import require_separate
 from cohortcast.dataset.features import for_models, panel_for, read_pairs, read_visits, require_markers
 from cohortcast.dataset.selections import PERSON, Selection, cohorts_of, read_selections
 from cohortcast.errors import UserError
 from cohortcast.evaluation.importance import shuffled_histories
-from cohortcast.models.panel import Panel
+from cohortcast.models.panel import TARGETS, Panel
 from cohortcast.models.privacy.pooling import FEWEST
 from cohortcast.models.training.search import Fold
 from cohortcast.schema import store
@@ -63,22 +65,33 @@ class Layout:
     seed: int = 0
     markers: Sequence[str] = ()
     importance: bool = False
+    landmark: float | None = None
+
+
+@dataclass
+class Split:
+    """Everyone's visits and pairs for training, and the inputs and targets of their test, with its pairs."""
+
+    visits: pd.DataFrame
+    pairs: pd.DataFrame
+    inputs: pd.DataFrame
+    targets: pd.DataFrame
+    held_out: pd.DataFrame
 
 
 class Design:
-    def __init__(self, visits: pd.DataFrame, pairs: pd.DataFrame, layout: Layout, selections: list[Selection]) -> None:
-        """`visits` and `pairs` are those of the people with two or more usable visits."""
+    def __init__(self, visits: pd.DataFrame, split: Split, layout: Layout, selections: list[Selection]) -> None:
+        """`visits` describe the people, with all that is known of them. Models get only what is in `split`."""
         self.visits, self.layout, self.notes = visits, layout, list[str]()
         self.selections = selections
         self.people = visits.drop_duplicates("person").set_index("person")[["selection", *PERSON]]
         groups = _assign_folds(self.people["selection"], layout)
-        inputs, targets = half_split(visits)
+        inputs, targets = split.inputs, split.targets
         last_input = inputs.groupby("person")["month"].last().to_numpy()
         targets = targets.assign(
             horizon=targets["month"] - last_input[targets["person"]], group=groups[targets["person"]]
         )
-        held_out = pairs[pairs["history_month"] == last_input[pairs["person"]]].reset_index(drop=True)
-        halves, inside = Panel(for_models(inputs), held_out), np.flatnonzero(groups != EXTERNAL)
+        halves, inside = Panel(for_models(inputs), split.held_out), np.flatnonzero(groups != EXTERNAL)
         self.questions: list[Question] = []
         for cohort in layout.train + layout.test:
             own_inputs, own = (part[part["selection"] == cohort].reset_index(drop=True) for part in (inputs, targets))
@@ -96,7 +109,7 @@ class Design:
         sizes = np.bincount(groups[inside])
         # A fold leaves out two neighbouring groups. If one trains on too few people to pool, no fold is held to it.
         fewest = FEWEST if (len(inside) - sizes - np.roll(sizes, 1)).min() >= FEWEST else 1
-        histories = Panel(for_models(visits), pairs, fewest)
+        histories = Panel(for_models(split.visits), split.pairs, fewest)
         histories = histories.of(inside) if layout.test else histories
         self.work = Work(
             layout.folds, groups, histories, halves.of(inside), [question.panel for question in self.questions]
@@ -137,26 +150,50 @@ class Design:
 def read_design(db: store.Database, layout: Layout) -> Design:
     with store.read_current(db) as con:
         selections = read_selections(con, layout.train + layout.test)
-        require_markers(con, cohorts_of(selections[: len(layout.train)]), layout.markers)
+        train, test = selections[: len(layout.train)], selections[len(layout.train) :]
+        require_markers(con, cohorts_of(train), layout.markers)
+        require_separate(con, train, test)
         visits = read_visits(con, layout.train + layout.test, at_least=2, markers=layout.markers)
-        return Design(visits, read_pairs(con, visits, layout.markers), layout, selections)
+        _require_enough(visits, layout, "two or more usable visits", "Only forecast can use single visits.")
+        if layout.landmark is not None:
+            visits, inputs, targets = landmark_split(con, visits, layout.landmark, layout.markers)
+            _require_enough(
+                visits,
+                layout,
+                f"usable visits both by month {layout.landmark:g} and after it",
+                "Choose another --landmark.",
+            )
+        pairs, late = read_pairs(con, visits, layout.markers), late_covariates(con, cohorts_of(selections))
+    people = visits.drop_duplicates("person")[PERSON]
+    pairs = without_late(pairs, late, people.iloc[pairs["person"]].assign(month=pairs["history_month"].to_numpy()))
+    known = without_late(visits, late)
+    if layout.landmark is None:
+        inputs, targets = half_split(known)
+        last_input = inputs.groupby("person")["month"].last().to_numpy()
+        held_out = pairs[pairs["history_month"] == last_input[pairs["person"]]].reset_index(drop=True)
+    else:
+        answers = {f"target_{name}": targets[name] for name in TARGETS}
+        held_out = panel_for(inputs, targets, layout.markers).pairs.assign(**answers)
+    return Design(visits, Split(known, pairs, inputs, targets, held_out), layout, selections)
+
+
+def _require_enough(visits: pd.DataFrame, layout: Layout, having: str, remedy: str) -> None:
+    sizes = visits.groupby("selection")["person"].nunique()
+    for name in layout.train + layout.test:
+        if (people := sizes.get(name, 0)) < (needed := layout.folds if name in layout.train else 1):
+            raise UserError(
+                f"'{name}' has {people} people with {having}, and this benchmark needs at least {needed}. "
+                f"{'Use fewer --folds.' if people >= 3 else remedy}"
+            )
 
 
 def _assign_folds(cohorts: pd.Series, layout: Layout) -> np.ndarray:
     """Shuffle each training cohort's people and cut them into consecutive groups."""
     groups = np.full(len(cohorts), EXTERNAL)
-    for cohort in layout.train + layout.test:
-        members = np.flatnonzero(cohorts == cohort)
-        if len(members) < (needed := layout.folds if cohort in layout.train else 1):
-            remedy = "Use fewer --folds." if len(members) >= 3 else "Only forecast can use single visits."
-            raise UserError(
-                f"'{cohort}' has {len(members)} people with two or more usable visits, and this "
-                f"benchmark needs at least {needed}. {remedy}"
-            )
-        if cohort in layout.train:
-            shuffled = np.random.default_rng(layout.seed).permutation(members)
-            for number, part in enumerate(np.array_split(shuffled, layout.folds)):
-                groups[part] = number
+    for cohort in layout.train:
+        shuffled = np.random.default_rng(layout.seed).permutation(np.flatnonzero(cohorts == cohort))
+        for number, part in enumerate(np.array_split(shuffled, layout.folds)):
+            groups[part] = number
     return groups
 
 

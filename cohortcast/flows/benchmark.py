@@ -9,7 +9,7 @@ import pandas as pd
 
 from cohortcast.console.printing import SIMULATED, frame_as_text
 from cohortcast.console.progress import log
-from cohortcast.errors import UserError, require_known
+from cohortcast.errors import UserError, require_between, require_known
 from cohortcast.evaluation import run_record
 from cohortcast.evaluation.design import Layout, read_design
 from cohortcast.evaluation.results import tabulate
@@ -57,6 +57,7 @@ def benchmark(
     seed: int = 0,
     device: str = "auto",
     markers: Names = (),
+    landmark: float | None = None,
     importance: bool = False,
     leave_one_out: bool = False,
     precision: str = "auto",
@@ -85,6 +86,9 @@ def benchmark(
         "auto", "cpu" or "cuda".
     markers
         More measures for the L2C features: catalogued ones, or those that a mapping declares.
+    landmark
+        A month since each person's first timepoint. What had been recorded by then predicts all that follows, in
+        place of the half split.
     importance
         Also fill `importances`, by shuffling each measure between the test people.
     leave_one_out
@@ -102,7 +106,9 @@ def benchmark(
     """
     require_known("budget", budget, FOLDS)
     check_numbers(folds=folds, trials=trials, seed=seed, in_flight=in_flight, workers=workers)
-    layout = Layout(as_list(train), as_list(test), folds or FOLDS[budget], seed, as_list(markers), importance)
+    if landmark is not None:
+        require_between("--landmark", landmark, 0, 1200)
+    layout = Layout(as_list(train), as_list(test), folds or FOLDS[budget], seed, as_list(markers), importance, landmark)
     _check_cohorts(layout.train, layout.test, leave_one_out)
     layouts = _leaving_out(layout, run or "benchmark") if leave_one_out else {run: layout}
     # A series that was interrupted goes on with its unfinished runs.

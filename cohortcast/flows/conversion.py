@@ -17,6 +17,7 @@ from cohortcast.conversion_study.image_scores import load_modality, transfer_cos
 from cohortcast.conversion_study.people import SCORES, feature_sets, read_features, read_labels
 from cohortcast.conversion_study.risk import estimate_risks
 from cohortcast.conversion_study.study import Group, Study
+from cohortcast.dataset.duplicates import require_separate
 from cohortcast.dataset.selections import cohorts_of, read_selections
 from cohortcast.errors import UserError, require_between, some
 from cohortcast.evaluation import run_record
@@ -94,6 +95,7 @@ def conversion(
     run_record.require_free(db, run)
     with store.read_current(db) as con:
         selections = read_selections(con, cohorts)
+        require_separate(con, selections[:1], selections[1:])
         names = as_list(features) or [row.features for row in PUBLISHED if row.model == "forest"] + list(_DEFAULTS)
         sets = feature_sets(con, names)
         labels = {months: read_labels(con, selections, months) for months in horizons}

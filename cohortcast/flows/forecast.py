@@ -1,7 +1,9 @@
 """Monthly forecasts for a cohort."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -31,14 +33,16 @@ class Forecasted:
     unmeasured: int
     months: int
     notes: list[str]
+    as_of: date | None = None
 
     def __str__(self) -> str:
+        since, by = (f" from {self.as_of}", " and dated by then") if self.as_of else ("", "")
         lines = [
-            f"Forecast {self.months} months for {self.people:,} people of {self.cohort} with {self.model} "
+            f"Forecast {self.months} months{since} for {self.people:,} people of {self.cohort} with {self.model} "
             f"(run '{self.run}')."
         ]
         if self.unmeasured:
-            lines.append(f"{self.unmeasured:,} people have nothing measured, and get no forecast.")
+            lines.append(f"{self.unmeasured:,} people have nothing measured{by}, and get no forecast.")
         return "\n".join(lines + self.notes)
 
 
@@ -50,6 +54,7 @@ def forecast(
     *,
     from_: str | os.PathLike[str] | None = None,
     months: int = 120,
+    as_of: str | date | None = None,
     db: store.Database = None,
 ) -> Forecasted:
     """Store monthly forecasts from each person's whole history. `refresh` keeps them current.
@@ -64,18 +69,29 @@ def forecast(
         An exported model file, in place of `run`.
     months
         How far ahead of each person's last visit.
+    as_of
+        A date such as "2020-01-31". Only what had been recorded by then is used, and the months count from it.
     db
         The database; by default `COHORTCAST_DB`, or `cohortcast.duckdb`.
     """
     if (run is None) == (from_ is None):
         raise UserError("Pass either --run, with a benchmark's name, or --from, with an exported model.")
     require_between("--months", months, 1, MAX_MONTHS)
+    when = None if as_of is None else _as_date(as_of)
     with store.read_current(db) as con:
         require_selections(con, [cohort])
         stored = read_model(Path(from_).expanduser()) if from_ else StoredModel.read(con, str(run), model)
     if from_ and model not in (None, stored.name):
         raise UserError(f"{from_} holds {stored.name}, not {model}. Leave out --model.")
-    return step("forecast", _store_forecasts, db, stored, Standing(cohort, months))
+    return step("forecast", _store_forecasts, db, stored, Standing(cohort, months, when))
+
+
+def _as_date(given: str | date) -> date:
+    with suppress(ValueError):
+        when = date.fromisoformat(given.strip() if isinstance(given, str) else f"{given:%Y-%m-%d}")
+        if 1900 <= when.year <= 2200:
+            return when
+    raise UserError(f"--as-of must be a date such as 2020-01-31, not '{given}'.")
 
 
 def _store_forecasts(db: store.Database, model: StoredModel, asked: Standing) -> Forecasted:
@@ -87,10 +103,17 @@ def _store_forecasts(db: store.Database, model: StoredModel, asked: Standing) ->
         (selection,) = read_selections(con, [asked.cohort])
         stand(con, model, asked)
         visits = renew(con, model, asked)
+        if asked.as_of and visits.empty:
+            raise UserError(
+                f"'{asked.cohort}' has no dated visit by {asked.as_of}. Choose a later --as-of, or leave it out if the "
+                "visits have no dates."
+            )
     people = visits["person"].nunique()
     notes = [f"These forecasts rest on {SIMULATED}."] if selection.simulated or model.record["simulated"] else []
     if people:
         remarks = model.members[0].remarks(model.panel(visits, months_ahead(visits, np.ones(1))))
         notes += [f"{count:,} people {what}." for what, count in remarks.items() if count]
         notes += departures(model.profile, visits, asked.months)
-    return Forecasted(model.run, model.name, asked.cohort, people, len(selection.members) - people, asked.months, notes)
+    return Forecasted(
+        model.run, model.name, asked.cohort, people, len(selection.members) - people, asked.months, notes, asked.as_of
+    )

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from cohortcast.console.printing import SIMULATED, frame_as_text
+from cohortcast.dataset.cuts import late_covariates, without_late
+from cohortcast.dataset.duplicates import require_separate
 from cohortcast.dataset.features import read_visits
 from cohortcast.dataset.selections import read_selections
 from cohortcast.errors import UserError, require_between
@@ -60,8 +62,11 @@ def recalibrate(
     # An earlier recalibration is replaced, not built upon.
     model.record["settings"] = json.dumps(model.settings | {"recalibration": None})
     with store.read_current(db) as con:
-        inputs, targets = half_split(read_visits(con, [cohort], at_least=2, markers=model.settings["markers"]))
-        simulated = model.record["simulated"] or read_selections(con, [cohort])[0].simulated
+        (selection,) = read_selections(con, [cohort])
+        require_separate(con, [selection], [])
+        visits = read_visits(con, [cohort], at_least=2, markers=model.settings["markers"])
+        inputs, targets = half_split(without_late(visits, late_covariates(con, selection.cohorts)))
+        simulated = model.record["simulated"] or selection.simulated
         people = targets["person"].nunique()
         if min(count := round(share * people), people - count) < FEWEST_PEOPLE:
             raise UserError(

@@ -141,5 +141,5 @@ def _renew(
 ) -> None:
     from cohortcast.forecasting.standing import Standing, StoredModel, renew
 
-    visits = renew(con, StoredModel.read(con, run, model), Standing(cohort, months))
+    visits = renew(con, StoredModel.read(con, run, model), Standing(cohort, months, as_of))
     result.renewed[run, model, cohort] = visits["person"].nunique()

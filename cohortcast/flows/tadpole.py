@@ -1,6 +1,7 @@
 """Writing forecasts as a TADPOLE submission, and scoring them as the challenge does."""
 
 import os
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +9,15 @@ import pandas as pd
 
 from cohortcast.console.printing import replacing, write_csv
 from cohortcast.console.progress import log
+from cohortcast.dataset.cuts import visits_by_date
+from cohortcast.dataset.duplicates import trained_people
 from cohortcast.dataset.features import months_ahead, read_visits
 from cohortcast.dataset.selections import read_selections
 from cohortcast.errors import UserError, require_between, some
 from cohortcast.etl.adapter import read_table
 from cohortcast.evaluation.tadpole import score_submission, submission, with_intervals
 from cohortcast.flows.outputs import output_path
-from cohortcast.forecasting.standing import StoredModel, last_trained_visit
+from cohortcast.forecasting.standing import StoredModel
 from cohortcast.runtime.arguments import checked
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import DAYS_PER_MONTH
@@ -48,7 +51,7 @@ def tadpole(
 ) -> dict[str, float]:
     """Write a submission for the months from `start` (YYYY-MM; by default after the cohort's last visit).
 
-    Only visits before `start` are used. With a `truth` file in the layout of TADPOLE's D4, returns its
+    Only what was recorded before `start` is used. With a `truth` file in the layout of TADPOLE's D4, returns its
     mAUC and BCA, and MAE, WES and CPA for MMSE and ventricles. ADAS13 is left blank.
     """
     require_between("--months", months, 60, 360)
@@ -57,10 +60,10 @@ def tadpole(
         raise UserError(f"{path} is the --truth file. Give the output another name.")
     with store.read_current(db) as con:
         stored = StoredModel.read(con, run, model)
-        visits = read_visits(con, [cohort], markers=stored.settings["markers"]).dropna(subset="visit_date")
+        visits = read_visits(con, [cohort]).dropna(subset="visit_date")
         people = read_selections(con, [cohort])[0].members["participant_id"]
         errors = con.execute(_ERRORS, [run, stored.name]).df()
-        trained_until = last_trained_visit(con, run, cohort)
+        trained_until = max(trained_people(con, run, cohort)["last_visit"].dropna(), default=None)
     if people.duplicated().any():
         raise UserError(
             f"A submission knows people by id alone, and '{cohort}' has {some(people[people.duplicated()])} in several "
@@ -80,7 +83,8 @@ def tadpole(
             f"The run '{run}' trained on people of '{cohort}', whose visits go on to {trained_until}. "
             "Choose a later --start, or train on a cohort that ends before it."
         )
-    visits = visits[visits["visit_date"] < dates[0]]
+    with store.read(db) as con:
+        visits = visits_by_date(con, cohort, dates[0].date() - timedelta(days=1), stored.settings["markers"])
     if visits.empty:
         raise UserError(f"The cohort '{cohort}' has no visit before {first}. Choose a later --start.")
     last = visits.drop_duplicates("person", keep="last")

@@ -12,6 +12,8 @@ import pyarrow as pa
 from joblib import cpu_count
 
 from cohortcast.console.progress import counted
+from cohortcast.dataset.cuts import day_of, visits_by_date
+from cohortcast.dataset.duplicates import trained_people
 from cohortcast.dataset.features import months_ahead, panel_for, read_visits
 from cohortcast.dataset.selections import PERSON
 from cohortcast.errors import UserError, require_known, some
@@ -22,6 +24,7 @@ from cohortcast.models.protocol import Forecaster
 from cohortcast.models.registry import get_model
 from cohortcast.models.training.search import Plan
 from cohortcast.schema import store
+from cohortcast.schema.catalogue import DAYS_PER_MONTH
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
 
@@ -94,27 +97,21 @@ class StoredModel:
     def panel(self, visits: pd.DataFrame, targets: pd.DataFrame) -> Panel:
         return panel_for(visits, targets, self.settings["markers"])
 
-    def forecast(self, visits: pd.DataFrame, targets: pd.DataFrame) -> pd.DataFrame:
+    def forecast(self, visits: pd.DataFrame, targets: pd.DataFrame, fold: int = -1) -> pd.DataFrame:
+        """The mean of the fold models' forecasts, or those of one `fold`."""
         panel, recalibration = self.panel(visits, targets), self.settings.get("recalibration")
         with self._named_failure("forecasting"):
-            forecast = average_forecast(self.name, self.members, panel)
+            forecast = average_forecast(self.name, self.members if fold < 0 else [self.members[fold]], panel)
         return calibration.apply(recalibration["numbers"], forecast, panel.pairs) if recalibration else forecast
-
-
-def last_trained_visit(con: Connection, run: str, name: str) -> date | None:
-    """The last visit of those people of a cohort or selection whom a run trained on."""
-    query = f"""SELECT max(visit_date) FROM timepoints
-        SEMI JOIN (FROM splits WHERE run = ?) USING (cohort, participant_id)
-        SEMI JOIN (FROM ({render("members")}) WHERE selection = ?) USING (cohort, participant_id)"""
-    return store.column(con, query, run, name)[0]
 
 
 @dataclass
 class Standing:
-    """What was asked for: whose forecasts, and how far ahead."""
+    """What was asked for: whose forecasts, how far ahead, and from what was recorded by which date."""
 
     cohort: str
     months: int
+    as_of: date | None = None
 
 
 def stand(con: Connection, model: StoredModel, asked: Standing) -> None:
@@ -122,7 +119,7 @@ def stand(con: Connection, model: StoredModel, asked: Standing) -> None:
     key = {"run": model.run, "model": model.name, "name": asked.cohort}
     con.execute(
         "INSERT OR REPLACE INTO standing_forecasts VALUES ($run, $model, $name, $months, $as_of, $now)",
-        key | {"months": asked.months, "as_of": None, "now": store.now()},
+        key | {"months": asked.months, "as_of": asked.as_of, "now": store.now()},
     )
     con.execute(
         f"""INSERT OR IGNORE INTO stale_forecasts
@@ -142,11 +139,22 @@ def renew(con: Connection, model: StoredModel, asked: Standing) -> pd.DataFrame:
     theirs = "(cohort, participant_id) IN (SELECT (cohort, participant_id) FROM stale)"
     for table in ("forecasts", "stale_forecasts"):
         con.execute(f"DELETE FROM {table} WHERE {_OURS} AND {theirs}", key)
-    among = "timepoints SEMI JOIN stale USING (cohort, participant_id)"
-    visits = read_visits(con, [asked.cohort], among=among, markers=model.settings["markers"])
-    parts = visits.groupby(visits["person"] // (_ROWS_AT_ONCE // months))
-    for _, part in counted(parts, "Forecasting", parts.ngroups):
-        last = part.drop_duplicates("person", keep="last")
+    markers = model.settings["markers"]
+    if asked.as_of is None:
+        among = "timepoints SEMI JOIN stale USING (cohort, participant_id)"
+        visits, fold = read_visits(con, [asked.cohort], among=among, markers=markers), -1
+    else:
+        visits = visits_by_date(con, asked.cohort, asked.as_of, markers, among="stale")
+        # The other folds' models learnt from what happened to this person after the date.
+        fold = (
+            visits[PERSON]
+            .merge(trained_people(con, model.run, asked.cohort), how="left")["fold"]
+            .fillna(-1)
+            .to_numpy(int)
+        )
+    parts = visits.groupby([np.broadcast_to(fold, len(visits)), visits["person"] // (_ROWS_AT_ONCE // months)])
+    for (own_fold, _), part in counted(parts, "Forecasting", parts.ngroups):
+        last = _origins(part, asked.as_of)
         origins = last[[*PERSON, "month", "visit_date", "clock_day"]].set_axis(
             [*PERSON, "origin_month", "origin_date", "origin_day"], axis=1
         )
@@ -154,10 +162,21 @@ def renew(con: Connection, model: StoredModel, asked: Standing) -> pd.DataFrame:
             np.repeat(np.arange(len(last)), months)
         )
         horizons = np.arange(1, months + 1)
-        forecast = model.forecast(part, months_ahead(part, horizons)).assign(
+        forecast = model.forecast(part, months_ahead(last, horizons), own_fold).assign(
             horizon_months=np.tile(horizons, len(last))
         )
         for name, values in forecast.items():
             rows = rows.append_column(name, pa.array(values.to_numpy(), from_pandas=True))
         store.insert(con, "forecasts", rows)
     return visits
+
+
+def _origins(visits: pd.DataFrame, as_of: date | None) -> pd.DataFrame:
+    """The time from which each person's horizons count: their last visit, or the date."""
+    last = visits.drop_duplicates("person", keep="last")
+    if as_of is None:
+        return last
+    since = (day_of(as_of) - last["clock_day"]) / DAYS_PER_MONTH
+    return last.assign(
+        month=last["month"] + since, age=last["age"] + since / 12, visit_date=as_of, clock_day=day_of(as_of)
+    )

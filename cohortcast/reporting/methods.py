@@ -28,13 +28,15 @@ def _listed(names: list) -> str:
 
 def _benchmark(settings: dict) -> list[str]:
     folds, tuned = settings["folds"], [f"{name} {count}" for name, count in settings["trials"].items() if count]
+    inputs = "The first half of each participant's visits"
+    if (landmark := settings.get("landmark")) is not None:
+        inputs = f"Among participants with visits on both sides of month {landmark:g}, what had been recorded by then"
     return [
         f"We compared {_listed(settings['models'])}, following {_ZHANG}.",
         f"The participants of {_listed(settings['train'])} with two or more visits were split into "
         f"{folds} groups; each fold "
         f"tested on one, validated on the next and trained on the other {folds - 2}.",
-        "The first half of each participant's visits was used to forecast diagnosis, MMSE and ventricle volume over "
-        "intracranial volume at the rest.",
+        f"{inputs} was used to forecast diagnosis, MMSE and ventricle volume over intracranial volume at the rest.",
         f"The features also summarised {_listed(settings['markers'])}." if settings["markers"] else "",
         f"Every fold's models were also applied to {_listed(settings['test'])}." if settings["test"] else "",
         f"Settings were tuned on the validation group with Optuna's TPE sampler (trials per fold: {_listed(tuned)})."

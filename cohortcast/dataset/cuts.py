@@ -1,0 +1,117 @@
+"""What had been recorded by a given time.
+
+A stored timepoint also holds what came later: a scan that joined it, a covariate, an age that was worked out. So a
+history is derived again from the records on its side of the cut, by the SQL that derived the stored one.
+"""
+
+from collections.abc import Sequence
+from datetime import date
+
+import pandas as pd
+
+from cohortcast.dataset.features import read_visits
+from cohortcast.dataset.selections import PERSON
+from cohortcast.schema import store
+from cohortcast.schema.catalogue import COVARIATES, DAYS_PER_MONTH, VISIT_DAYS, VISIT_FIELDS
+from cohortcast.schema.store import Connection
+from cohortcast.schema.templates import render
+
+_RECORD = "USING (cohort, source, position)"
+_DERIVED = ("participants", "timepoints", "markers")
+_WHO = ["selection", *PERSON]
+# The columns in which models and studies get each covariate.
+_COLUMNS = {name: [name] for name in COVARIATES} | {"sex": ["male", "female"]}
+
+
+def day_of(when: date) -> int:
+    """A date as a `clock_day`."""
+    return (when - date(1970, 1, 1)).days
+
+
+def visits_by_date(
+    con: Connection, name: str, when: date, markers: Sequence[str], among: str = "participants"
+) -> pd.DataFrame:
+    """A selection's usable visits as they stood at the end of a day. People whose visits have no date have none."""
+    _cut(con, [name], among, day=day_of(when))
+    return _visits_of(con, [name], markers, later=False).dropna(subset="visit_date")
+
+
+def landmark_split(
+    con: Connection, visits: pd.DataFrame, months: float, markers: Sequence[str]
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The visits of the people with something on both sides of a month, numbered anew, and their inputs and targets."""
+    names = list(visits["selection"].unique())
+    _cut(con, names, "participants", months=months)
+    inputs, later = (_visits_of(con, names, markers, later=side) for side in (False, True))
+    # A target keeps its stored time, but no value that was known by the landmark, such as an early scan.
+    times = visits.loc[visits["month"] > months + 1e-9, [*_WHO, "clock_day", "month"]]
+    targets = later.drop(columns="month").merge(times)
+    kept = visits[_WHO].drop_duplicates().merge(inputs[_WHO].drop_duplicates()).merge(targets[_WHO].drop_duplicates())
+    kept = kept.assign(person=range(len(kept)))
+    visits, inputs, targets = (
+        part.drop(columns="person").merge(kept).sort_values(["person", "month"], ignore_index=True)[visits.columns]
+        for part in (visits, inputs, targets)
+    )
+    # An early scan may join a visit only for want of a nearer, later one, and month 0 then moves.
+    moved = _day_zero(inputs) - _day_zero(visits)
+    inputs["month"] += inputs["person"].map(moved.where(moved.abs().between(1e-3, VISIT_DAYS), 0)) / DAYS_PER_MONTH
+    born = inputs.assign(born=inputs["month"] / 12 - inputs["age"]).groupby("person")["born"].last()
+    return visits, inputs, targets.assign(age=targets["month"] / 12 - targets["person"].map(born))
+
+
+def late_covariates(con: Connection, cohorts: Sequence[str]) -> pd.DataFrame:
+    """By person, the month in which each covariate was first recorded; only for those where it may be after 0."""
+    return con.execute(render("late_covariates"), {"cohorts": list(cohorts)}).df()
+
+
+def without_late(rows: pd.DataFrame, late: pd.DataFrame, at: pd.DataFrame | None = None) -> pd.DataFrame:
+    """The rows without the covariates that were first recorded after them.
+
+    `at` has each row's cohort, participant_id and month, where the rows themselves do not.
+    """
+    if late.empty:
+        return rows
+    found = (rows if at is None else at)[[*PERSON, "month"]].merge(late, how="left")
+    blanked = {
+        column: rows[column].mask((found[name] > found["month"] + 1e-9).to_numpy())
+        for name, columns in _COLUMNS.items()
+        for column in columns
+        if column in rows
+    }
+    return rows.assign(**blanked)
+
+
+def _day_zero(visits: pd.DataFrame) -> pd.Series:
+    return (visits["clock_day"] - visits["month"] * DAYS_PER_MONTH).groupby(visits["person"]).first()
+
+
+def _temporary(con: Connection, name: str, query: str, parameters: dict | None = None) -> None:
+    con.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}", parameters)
+
+
+def _cut(con: Connection, names: list[str], among: str, *, months: float | None = None, day: int | None = None) -> None:
+    """Make the temporary tables that `_visits_of` reads: these people's records, their places, and the later ones."""
+    people = f"FROM ({render('members')}) SEMI JOIN {among} USING (cohort, participant_id) WHERE selection IN $names"
+    _temporary(
+        con, "cut_records", f"FROM records SEMI JOIN ({people}) USING (cohort, participant_id)", {"names": names}
+    )
+    _temporary(con, "cut_placed", render("placed", records="cut_records"))
+    _temporary(con, "cut_later", render("later_records", placed="cut_placed"), {"months": months, "day": day})
+
+
+def _visits_of(con: Connection, names: list[str], markers: Sequence[str], *, later: bool) -> pd.DataFrame:
+    """The visits that the records on one side of the cut give. The later ones keep their stored places."""
+    _temporary(con, "batch", f"FROM cut_records {'SEMI' if later else 'ANTI'} JOIN cut_later {_RECORD}")
+    _temporary(
+        con, "placed", f"FROM cut_placed SEMI JOIN cut_later {_RECORD}" if later else render("placed", records="batch")
+    )
+    _temporary(
+        con, "merged", render("merged", present=["diagnosis", *store.filled_columns(con, "batch", VISIT_FIELDS)])
+    )
+    # For as long as they exist, these hide the stored tables of the same names from this connection.
+    for table in _DERIVED:
+        _temporary(con, table, render(table))
+    visits = read_visits(con, names, markers=markers)
+    for table in _DERIVED:
+        con.execute(f"DROP TABLE temp.{table}")
+    return visits
