@@ -138,7 +138,7 @@ def select(**arguments: Any) -> None:
 
 
 @command
-@option("--train", required=True, metavar="A[,B]", help="The cohorts to cross-validate on.")
+@option("--train", required=True, metavar="A[,B]", help="The cohorts or selections to cross-validate on.")
 @option("--test", default="", metavar="X,Y", help="The cohorts that every fold's model forecasts.")
 @option("--models", metavar="M,N", help="The models.  [default: all that are built in]")
 @new_run
@@ -165,7 +165,7 @@ def benchmark(**arguments: Any) -> None:
 
 
 @command
-@option("--cohort", required=True, metavar="NAME", help="Whom to forecast.")
+@option("--cohort", required=True, metavar="NAME", help="Whom to forecast: a cohort or a selection.")
 @option("--run", metavar="NAME", help="The benchmark whose fold models are averaged.")
 @stored_model
 @option("--from", "from_", metavar="FILE", help="An exported model, in place of --run.")
@@ -190,7 +190,7 @@ def export(**arguments: Any) -> None:
 
 
 @command
-@option("--cohort", required=True, metavar="NAME", help="Whom to forecast.")
+@option("--cohort", required=True, metavar="NAME", help="Whom to forecast: a cohort or a selection.")
 @stored_run
 @stored_model
 @option("-o", "--output", required=True, metavar="FILE", help="Such as TADPOLE_Submission_Team.csv.")
@@ -204,7 +204,7 @@ def tadpole(**arguments: Any) -> None:
 
 
 @command
-@option("--cohort", required=True, metavar="NAME", help="The cohort to cross-validate on.")
+@option("--cohort", required=True, metavar="NAME", help="The cohort or selection to cross-validate on.")
 @option("--horizon", default="36", show_default=True, metavar="MONTHS", help="One, or several as in 12,24,36.")
 @option("--features", metavar="SET,SET", help="Feature sets to compare.  [default: base,base+ravlt]")
 @option("--splits", default=250, show_default=True, help="Stratified 80/20 splits.")

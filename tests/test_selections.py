@@ -108,6 +108,22 @@ def test_a_run_scores_each_selection_and_freezes_its_members(studied):
     assert studied.one("SELECT simulated FROM runs")
 
 
+def test_the_other_verbs_take_selections(studied):
+    db, model = studied.db, studied.folder / "model.zip"
+    result = cohortcast.benchmark("women,older", models="carry-forward", folds=3, leave_one_out=True, workers=1, db=db)
+    assert result.run == "benchmark-without-women,benchmark-without-older"
+    cohortcast.export("r", "carry-forward", model, db=db)
+    adapted = cohortcast.recalibrate("men", model, studied.folder / "new.zip", db=db)
+    assert adapted.used + adapted.scored == studied.one(
+        "SELECT n FROM cohort_comparisons WHERE run = 'r' AND cohort = 'men' AND characteristic = 'Visits'"
+    )
+    with studied.refusing("in several cohorts"):
+        cohortcast.tadpole("men", "r", studied.folder / "t.csv", db=db)
+    chosen = cohortcast.select("theirs", "men", "cohort = 'adni'", db=db)
+    cohortcast.tadpole("theirs", "r", studied.folder / "t.csv", db=db)
+    assert set(pd.read_csv(studied.folder / "t.csv", dtype=str)["RID"]) == set(chosen.members["participant_id"])
+
+
 def test_conversion_and_the_report_take_selections(studied):
     result = cohortcast.conversion("women", test="men,older", features="age+mmse", splits=2, workers=1, db=studied.db)
     assert set(result.summary["cohort"]) == {"women", "men", "older"} and result.simulated

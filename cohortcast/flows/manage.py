@@ -92,9 +92,8 @@ def remove(cohort: str, source: str | os.PathLike[str] | None = None, *, db: sto
         selections.renew_selections(con)
         after = (*sizes(con, cohort), *store.column(con, count, cohort))
     # A scan that had joined one of its visits is now a timepoint of its own.
-    return Removed(
-        cohort, chosen["path"] if chosen else None, *(max(0, a - b) for a, b in zip(before, after, strict=True))
-    )
+    participants, timepoints, records = (max(0, a - b) for a, b in zip(before, after, strict=True))
+    return Removed(cohort, chosen["path"] if chosen else None, participants, timepoints, records)
 
 
 def _remove_selection(db: store.Database, name: str, source: object) -> Removed:
