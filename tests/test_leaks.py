@@ -111,9 +111,12 @@ def test_a_covariate_is_unknown_until_it_is_recorded(late):
 
 def test_a_forecast_as_of_a_date_counts_from_it_and_stays_there(late):
     cohortcast.benchmark("c", models="carry-forward", run="r", folds=3, landmark=6, workers=1, db=late.db)
+    cohortcast.define("errors", "30 - mmse", db=late.db)
+    stored = late.derived(), late.rows("FROM markers ORDER BY ALL")
     assert late.run("forecast", "--cohort", "c", "--run", "r", "--as-of", "2020-03-01", "--months", 1).returncode == 0
     query = "SELECT origin_date::VARCHAR, round(origin_month), mmse FROM forecasts WHERE participant_id = '0'"
     assert late.one(query) == ("2020-03-01", 2, 29)
+    assert (late.derived(), late.rows("FROM markers ORDER BY ALL")) == stored
     late.table("participant_id,visit_date,mmse\n0,2020-03-01,11\n0,2020-03-02,5\n", "more.csv")
     late.refresh()
     assert late.one(query) == ("2020-03-01", 2, 11)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from support import Workspace, design_of
 
+import cohortcast
 from cohortcast.dataset.cuts import visits_by_date
 from cohortcast.dataset.features import months_ahead, panel_for, read_visits
 from cohortcast.models.panel import INTERVALS, PROBABILITIES, Panel
@@ -122,7 +123,7 @@ def rewritten_future(tmp_path_factory):
         "m.toml",
         f'[tables.visits]\nfiles = "*.csv"\n[tables.visits.columns]\n{columns}[tables.visits.markers]\ngait = "gait"\n',
     )
-    markers, seen = ["gait", "adas13", "fdg", "plasma_ptau217"], []
+    markers, seen = ["gait", "mixed", "adas13", "fdg", "plasma_ptau217"], []
     for n, name in enumerate("ab"):
         scans = first.assign(
             visit_date=pd.Timestamp("2011-01-02"),
@@ -146,6 +147,7 @@ def rewritten_future(tmp_path_factory):
         }
         after = first.assign(visit_date=pd.Timestamp("2012-06-01"), **values)
         space.ingest(mapping, space.write(f"{name}.csv", pd.concat([before, scans, after]).to_csv(index=False)), name)
+        cohortcast.define("mixed", "gait + coalesce(fdg, 0) + coalesce(age, 0)", db=space.db)
         with store.read(space.db) as con:
             dated = visits_by_date(con, name, date(2011, 1, 1), markers)
         work = design_of(space.db, [name], landmark=12, markers=markers).work
@@ -157,7 +159,7 @@ def test_a_forecast_depends_on_no_input_from_after_the_cut(kind, rewritten_futur
     fold, seen = rewritten_future
     model = fitted(kind, fold.train, fold.validation)
     for first, second in zip(*seen, strict=True):
-        assert first.pairs["mr_marker_gait"].eq(1).all()
+        assert first.pairs[["mr_marker_gait", "mr_marker_mixed"]].eq(1).all(axis=None)
         pd.testing.assert_frame_equal(first.visits, second.visits, check_exact=True)
         pd.testing.assert_frame_equal(model.forecast(first), model.forecast(second), check_exact=True)
 

@@ -53,6 +53,16 @@ def test_selections_follow_the_data_and_each_other(small):
     assert small.rows("SELECT people FROM selection_steps ORDER BY selection, step") == [(3,), (3,), (2,)]
 
 
+def test_a_selection_follows_a_defined_measure(small):
+    cohortcast.define("errors", "30 - mmse", db=small.db)
+    cohortcast.select("s", "a", "errors >= 3", db=small.db)
+    assert members(small) == [("a1",), ("a2",)]
+    cohortcast.define("errors", "29 - mmse", db=small.db)
+    assert members(small) == [("a2",)]
+    with small.refusing("'s' reads 'errors'"):
+        cohortcast.define("errors", delete=True, db=small.db)
+
+
 def test_mistakes_and_clashes_are_refused(small):
     db = small.db
     cohortcast.select("s", "a", db=db)

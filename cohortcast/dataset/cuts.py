@@ -13,6 +13,7 @@ from cohortcast.dataset.features import read_visits
 from cohortcast.dataset.selections import PERSON
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import COVARIATES, DAYS_PER_MONTH, VISIT_DAYS, VISIT_FIELDS
+from cohortcast.schema.definitions import stored_definitions, work_out
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
 
@@ -111,6 +112,7 @@ def _visits_of(con: Connection, names: list[str], markers: Sequence[str], *, lat
     # For as long as they exist, these hide the stored tables of the same names from this connection.
     for table in _DERIVED:
         _temporary(con, table, render(table))
+    work_out(con, stored_definitions(con), markers="temp.markers")
     visits = read_visits(con, names, markers=markers)
     for table in _DERIVED:
         con.execute(f"DROP TABLE temp.{table}")

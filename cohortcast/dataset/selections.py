@@ -105,6 +105,13 @@ def require_unused(con: Connection, name: str) -> None:
         )
 
 
+def require_unread(con: Connection, measure: str) -> None:
+    """Refuse to take away a measure that a selection's condition reads."""
+    for row in store.rows(con, "FROM selections ORDER BY selection"):
+        if any(measure in condition["names"] for condition in json.loads(row["conditions"])):
+            raise UserError(f"The selection '{row['selection']}' reads '{measure}'. Change or remove that first.")
+
+
 def require_no_selection(con: Connection, cohort: str) -> None:
     if cohort in selection_names(con):
         raise UserError(f"'{cohort}' is a selection, and data goes into a cohort. Use another --cohort name.")
