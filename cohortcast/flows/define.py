@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from cohortcast.dataset.selections import renew_selections, require_unread
 from cohortcast.errors import UserError
 from cohortcast.runtime.arguments import checked
 from cohortcast.schema import definitions, store
@@ -66,6 +67,8 @@ def define(
     with store.write(db) as con:
         if expression is None:
             definitions.undefine(con, name)
+            require_unread(con, name)
             return Defined(name, None)
         definitions.define(con, own_measure(name, description, unit, minimum, maximum), expression)
+        renew_selections(con)
         return Defined(name, definitions.count_values(con, name))

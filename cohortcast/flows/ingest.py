@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace as updated
 from pathlib import Path
 
+from cohortcast.dataset.selections import renew_selections, require_no_selection
 from cohortcast.errors import UserError, require_known, require_name
 from cohortcast.etl.loading.cohort import Cohort, move_source, source_path, store_paths
 from cohortcast.etl.loading.erasure import remove_source
@@ -141,9 +142,12 @@ def _has_no_news(twin: dict, known: Cohort, consent: Consent, *, own: bool) -> b
 
 def _load(db: Path, cohort: str, source: Source, consent: Consent, before: dict | None) -> Ingested:
     with store.write(db) as con:
+        require_no_selection(con, cohort)
         store_paths(con, db)
         if before and before["path"] != str(source.path):
             if added := Cohort.lookup(con, cohort, db).source_at(source.path):
                 remove_source(con, cohort, added["source"])
             move_source(con, before, source.path)
-        return load(con, db, cohort, source, consent)
+        ingested = load(con, db, cohort, source, consent)
+        renew_selections(con)
+        return ingested

@@ -39,10 +39,10 @@ def derive(con: Connection) -> None:
     work_out(con, stored_definitions(con), _TOUCHED)
     con.execute(f"INSERT INTO data_issues BY NAME {render('findings', **fields)}")
     materialise_features(con)
-    if store.column(con, "SELECT 1 FROM standing_forecasts SEMI JOIN touched USING (cohort)"):
+    stale = render("followed", people="(FROM (SELECT DISTINCT run, model FROM standing_forecasts), touched)")
+    if store.column(con, f"SELECT 1 FROM ({stale}) LIMIT 1"):
         con.execute(render("monitor", columns=PREDICTED))
-        stale = "SELECT run, model, cohort, participant_id FROM standing_forecasts JOIN touched USING (cohort)"
-        con.execute(f"INSERT OR IGNORE INTO stale_forecasts {stale}")
+        con.execute(f"INSERT OR IGNORE INTO stale_forecasts SELECT * EXCLUDE (selection) FROM ({stale})")
         gone = "(cohort, participant_id) NOT IN (SELECT (cohort, participant_id) FROM participants)"
         con.execute(f"DELETE FROM forecasts WHERE {_TOUCHED} AND {gone}")
 

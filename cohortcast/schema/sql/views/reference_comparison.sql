@@ -16,5 +16,9 @@ FROM leaderboard JOIN datasets USING (cohort) JOIN reference_scores USING (model
 -- The published scores are those of models trained on ADNI alone.
 WHERE run IN (
     SELECT run FROM splits LEFT JOIN datasets USING (cohort) GROUP BY run HAVING bool_and(dataset IS NOT DISTINCT FROM 'adni')
+) AND run NOT IN (
+    -- They are also of all its people, and of the half split.
+    SELECT run FROM runs LEFT JOIN run_steps USING (run)
+    WHERE (settings ->> 'landmark') IS NOT NULL OR list_contains((settings -> 'train')::VARCHAR[], selection)
 )
 ORDER BY run, cohort, model
