@@ -33,6 +33,9 @@ def executed(sql: str, db: store.Database, parameters: Sequence[object] = ()) ->
             if obstacles.cause_of(error):
                 raise
             raise UserError(str(error)) from None
+        finally:
+            # After Ctrl-C, DuckDB's other threads go on with the query, and closing would wait for them.
+            con.interrupt()
 
 
 def _execute(con: store.Connection, sql: str, parameters: Collection[object] | None) -> store.Connection:

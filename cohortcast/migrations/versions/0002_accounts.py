@@ -1,4 +1,4 @@
-"""Accounting for what is read: arrivals, unread parts, overruled and deleted values, and sources that move."""
+"""An account of all that is read, users' own measures, and selections."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -10,6 +10,7 @@ _COHORT = "The cohort's name"
 _SOURCE = "The source's number in its cohort; a higher one wins"
 _LINE = "The row's number in the file, as a spreadsheet shows it"
 _FILE = "The file's name within its source"
+_SELECTION = "The selection's name"
 # fmt: off
 _COLUMNS = [
     ("cohorts", "ids", sa.String, "Whether ids that differ only in spelling are the same person; NULL until the user says"),
@@ -37,6 +38,7 @@ def upgrade() -> None:
     _add_tables()
     _widen_actions()
     _add_measures()
+    _add_selections()
     op.execute("UPDATE cohorts SET rules = 1")
     op.execute("UPDATE records SET source_table = file")
     # A --replace was remembered unasked. So was the date order of three adapters, whether or not a date proved it.
@@ -103,6 +105,64 @@ def _add_measures() -> None:
     op.execute("INSERT INTO declared_measures BY NAME SELECT DISTINCT cohort, source, marker AS name, false AS categorical FROM records WHERE marker IS NOT NULL")
     op.execute("COMMENT ON TABLE markers IS 'One row per timepoint and measure of the user''s own: declared by a mapping, or defined'")
     op.execute("COMMENT ON COLUMN markers.value IS 'Its value; for a category, its place among the levels, from 0'")
+
+
+def _key(name: str, comment: str) -> sa.Column:
+    return sa.Column(name, sa.String, nullable=False, comment=comment)
+
+
+def _person() -> list[sa.Column]:
+    return [_key("cohort", "The cohort's name"), _key("participant_id", "The person's id in the cohort, as text")]
+
+
+def _step() -> list[sa.Column]:
+    return [
+        _key("selection", _SELECTION),
+        sa.Column("step", sa.Integer, nullable=False, autoincrement=False, comment="The condition's place; step 0 is everyone"),
+        sa.Column("condition", sa.String, comment="The condition as it was given; at step 0, where the people come from"),
+        sa.Column("people", sa.Integer, nullable=False, comment="How many are left after it"),
+    ]
+
+
+def _add_selections() -> None:
+    op.create_table(
+        "selections",
+        _key("selection", _SELECTION),
+        _key("drawn_from", "The cohorts and selections that it chooses from, as a JSON list"),
+        _key("conditions", "Each condition's text, checked SQL and inputs, as a JSON list"),
+        sa.PrimaryKeyConstraint("selection"),
+        comment="One row per named group of people",
+    )
+    op.create_table(
+        "selection_steps",
+        *_step(),
+        sa.PrimaryKeyConstraint("selection", "step"),
+        comment="One row per condition of a selection, after step 0 for everyone",
+    )
+    op.create_table(
+        "selection_members",
+        _key("selection", _SELECTION),
+        *_person(),
+        sa.PrimaryKeyConstraint("selection", "cohort", "participant_id"),
+        comment="One row per person who is in a selection now",
+    )
+    op.create_table(
+        "run_steps",
+        _key("run", "The run's name"),
+        *_step(),
+        sa.PrimaryKeyConstraint("run", "selection", "step"),
+        comment="One row per step of each selection that a run used, as it was then",
+    )
+    op.create_table(
+        "run_members",
+        _key("run", "The run's name"),
+        _key("selection", "The cohort or selection that the run was given, under which its scores stand"),
+        *_person(),
+        sa.PrimaryKeyConstraint("run", "selection", "cohort", "participant_id"),
+        comment="One row per person of each cohort or selection that a run used, as it was then",
+    )
+    op.add_column("standing_forecasts", sa.Column("as_of", sa.Date, comment="The date by which what they use had been recorded; NULL if they use everything"))
+    op.add_column("standing_forecasts", sa.Column("asked_at", sa.DateTime, comment="When they were asked for, in UTC; a person in several gets the latest"))
 
 
 def _widen_actions() -> None:
