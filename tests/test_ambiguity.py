@@ -211,3 +211,9 @@ def test_an_age_that_is_only_a_bound_grows_with_time_and_cannot_order_visits(spa
     assert space.visits("age") == [(88,), (90,), (89,), (91,), (94,)]
     with space.refusing("only a bound"):
         space.table("participant_id,age,mmse\nc,89+,27\nc,89+,24\n", "ages.csv")
+
+
+def test_a_person_keeps_their_stored_id_through_a_replacement(space):
+    space.table(HEAD + "007,2020-01-20,29\nx,2020-01-20,29\n")
+    said = space.table(HEAD + "7,2020-01-20,29\n", ids="same", replace=True)
+    assert space.visits("participant_id") == [("007",)] and said.deleted.participants == 1

@@ -30,8 +30,10 @@ def define_key(con: Connection) -> None:
 def settle_spellings(con: Connection, ours: dict, choice: str | None, *, with_earlier: bool) -> list[str]:
     """Refuse, keep apart or unite the incoming ids that the cohort spells in several ways. Returns the notes.
 
-    `with_earlier` says whether the source's earlier reading still counts.
+    `with_earlier` says whether the source's earlier reading still counts. With "same" it always does, so
+    that a person keeps their stored id.
     """
+    with_earlier |= choice == "same"
     found = con.execute(render("spellings"), ours | {"with_earlier": with_earlier}).fetchall()
     apart, doubtful, united = [], [], dict[str, str]()
     for _, rows in groupby(map(_Spelling._make, found), lambda spelling: spelling.key):
