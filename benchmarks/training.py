@@ -14,9 +14,10 @@ from common import ingest_simulated, scratch_folder, seconds, show
 
 from cohortcast.evaluation.design import Layout, read_design
 from cohortcast.models.ad_map import ADMap
-from cohortcast.models.boosted import PUBLISHED, ROUNDS, L2CXGBnw, L2CXGBw
+from cohortcast.models.boosted import PUBLISHED, L2CXGBnw, L2CXGBw
 from cohortcast.models.fnn import L2CFNN
 from cohortcast.models.panel import Objective
+from cohortcast.models.paper import ROUNDS, VENTRICLES
 from cohortcast.models.rnn import MinimalRNN
 from cohortcast.models.training.search import Fold, Plan
 from cohortcast.models.training.stack import Stack, fastest_precision
@@ -52,16 +53,16 @@ def trees(fold: Fold) -> list[dict]:
         )
 
         def ours(model: L2CXGBnw = model) -> None:
-            lessons = model._lessons("ventricles_icv", train, validation, model._cuts(train))
+            sets = model._training_sets(VENTRICLES, train, validation, model._cuts(train))
             for params in trials:
                 model.params = {"ventricles_icv": params}
-                model._boost("ventricles_icv", lessons)
+                model._boost(VENTRICLES, sets)
 
         def plain(model: L2CXGBnw = model, x: np.ndarray = x, y: np.ndarray = y) -> None:
             for params in trials:
-                for window in model._windows("ventricles_icv", train.pairs).values():
+                for window in model._windows(VENTRICLES, train.pairs).values():
                     settings, own = (
-                        PUBLISHED["ventricles_icv"] | params | {"colsample_bytree": 0.75, "nthread": 1},
+                        PUBLISHED["continuous"] | params | {"colsample_bytree": 0.75, "nthread": 1},
                         window & ~np.isnan(y),
                     )
                     xgb.train(settings, xgb.DMatrix(x[own], y[own], nthread=1), ROUNDS["ventricles_icv"])

@@ -1,5 +1,6 @@
 """The contract that every built-in model joins by being registered."""
 
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -10,8 +11,9 @@ from support import Workspace, design_of
 import cohortcast
 from cohortcast.dataset.cuts import visits_by_date
 from cohortcast.dataset.features import months_ahead, panel_for, read_visits
-from cohortcast.models.panel import INTERVALS, PROBABILITIES, Panel
+from cohortcast.models.panel import Panel
 from cohortcast.models.registry import BUILT_IN, get_model
+from cohortcast.models.task import PROBABILITIES, Target, Task
 from cohortcast.models.training.search import Plan
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import CATALOGUE, COVARIATES, L2C_REGIONS, VISIT_FIELDS
@@ -67,7 +69,7 @@ def test_forecasts_are_complete_and_in_range(model, visits):
     np.testing.assert_allclose(forecast[PROBABILITIES].sum(axis=1), 1)
     assert forecast["mmse"].between(0, 30).all()
     assert forecast[[*PROBABILITIES, "ventricles_icv"]].stack().between(0, 1).all()
-    for name in ("mmse", "ventricles_icv") if INTERVALS[0] in forecast else ():
+    for name in ("mmse", "ventricles_icv") if "mmse_lower" in forecast else ():
         ends = forecast[[f"{name}_lower", f"{name}_lower_50", name, f"{name}_upper_50", f"{name}_upper"]]
         assert (np.diff(ends, axis=1) >= 0).all()
 
@@ -197,3 +199,64 @@ def test_a_cohort_with_only_the_mmse_trains(kind, space):
     fold = design_of(space.db, ["c"]).work.fold(0)
     forecast = fitted(kind, fold.train, fold.validation).forecast(fold.validation)
     assert forecast["mmse"].notna().all() and forecast[[*PROBABILITIES, "ventricles_icv"]].isna().all().all()
+
+
+# One falls from below zero, in large units, and one rises to a ceiling. The pace of both shows in a marker.
+OWN = Task((Target("drive"), Target("burden", minimum=0, maximum=40)), ("pace",))
+
+
+@pytest.fixture(scope="module")
+def own_fold(simulated_db):
+    """A cohort of another disease, which has none of the paper's measures."""
+    draws, people = np.random.default_rng(0), 160
+    person, years = np.repeat(np.arange(people), 5), np.tile(np.arange(5.0), people)
+    pace, start = draws.uniform(0.5, 1.5, people)[person], draws.normal(size=people)[person]
+    own = {
+        "person": person,
+        "month": 12 * years,
+        "age": 60 + 2 * start + years,
+        "cohort_number": 0,
+        "marker_pace": pace + 0.05 * years + draws.normal(0, 0.05, len(person)),
+        "marker_drive": -1000 * (start + 2 * pace * years + draws.normal(0, 0.3, len(person))),
+        "marker_burden": (8 + 2 * start + 5 * pace * years).round().clip(0, 40),
+    }
+    visits = pd.DataFrame(own).reindex(columns=[*design_of(simulated_db).work.histories.visits, *list(own)[4:]])
+
+    def panel(rows, histories):
+        parts = []
+        for month in histories:
+            past, later = rows[rows["month"] <= month], rows[rows["month"] > month]
+            answers = {target.answer: later[target.column].to_numpy() for target in OWN.targets}
+            parts.append(panel_for(past, later, OWN.extra_inputs).pairs.assign(target_dx=np.nan, **answers))
+        pairs = pd.concat(parts).sort_values(["person", "history_month"], kind="stable", ignore_index=True)
+        return Panel((rows if len(histories) > 1 else past).reset_index(drop=True), pairs, task=OWN)
+
+    return panel(visits[person < 130], [0, 12, 24, 36]), panel(visits[person >= 130], [12])
+
+
+def test_it_follows_any_targets_and_reads_the_markers(kind, own_fold):
+    train, held = own_fold
+    model = kind({key: value for key, value in {"iterations": 150, "members": 2}.items() if key in kind.defaults})
+    model.fit(train, held)
+    model = kind.from_archive(model.to_archive())
+    forecast = model.forecast(held.blind())
+    assert model.task == OWN and list(forecast)[:5] == [*PROBABILITIES, "drive", "burden"]
+    assert forecast[PROBABILITIES].isna().all().all() and forecast["burden"].between(0, 40).all()
+    if kind.name == "carry-forward":
+        np.testing.assert_equal(forecast["drive"].to_numpy(), held.pairs["mr_marker_drive"].to_numpy())
+        assert "without pace" in str(model.remarks(held))
+        return
+    for target in OWN.targets:
+        truth = held.pairs[target.answer]
+        unchanged = (truth - held.pairs[f"mr_{target.column}"]).abs().mean()
+        assert (truth - forecast[target.name]).abs().mean() < 0.5 * unchanged
+    slower = held.visits.assign(marker_pace=0.5)
+    later = held.pairs[["person", "target_month", "target_age"]].set_axis(["person", "month", "age"], axis=1)
+    changed = model.forecast(replace(panel_for(slower, later, OWN.extra_inputs), task=OWN))
+    assert (changed["burden"] - forecast["burden"]).abs().mean() > 0.02
+
+
+def test_the_diagnosis_can_be_the_only_target(kind, fold):
+    train, held = (replace(part, task=Task(part.task.targets[:1])) for part in (fold.train, fold.validation))
+    forecast = fitted(kind, train, held).forecast(held.blind())
+    assert list(forecast) == PROBABILITIES and forecast.notna().all().all()

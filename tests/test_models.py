@@ -9,12 +9,12 @@ import xgboost as xgb
 from support import design_of, ingest_simulated
 
 from cohortcast.dataset.features import months_ahead, panel_for
-from cohortcast.models import calibration
+from cohortcast.models import as_forecast, calibration
 from cohortcast.models.ad_map import ADMap, stage_probabilities
 from cohortcast.models.boosted import PUBLISHED, L2CXGBnw, L2CXGBw
 from cohortcast.models.carry_forward import CarryForward
 from cohortcast.models.delta import L2CDelta
-from cohortcast.models.panel import Panel, as_forecast, coarse
+from cohortcast.models.panel import Panel, coarse
 from cohortcast.models.parts.course import Course
 from cohortcast.models.privacy.leaves import Rows, with_pooled_leaves
 from cohortcast.models.privacy.pooling import Pooled
@@ -63,7 +63,12 @@ def test_leaves_are_boosted_again_as_xgboost_would_where_every_row_is_a_person(t
     x[draws.random(x.shape) < 0.2] = np.nan
     y = y if target == "mmse" else y[np.concatenate([np.flatnonzero(y == k)[:150] for k in range(3)])]
     rows = Rows(x[: len(y)], y, np.ones(len(y)), np.arange(len(y)), 10)
-    settings = PUBLISHED[target] | {"eta": 0.3, "max_depth": 3, "min_child_weight": 12, "nthread": 1}
+    settings = PUBLISHED["ordinal" if target == "dx" else "continuous"] | {
+        "eta": 0.3,
+        "max_depth": 3,
+        "min_child_weight": 12,
+        "nthread": 1,
+    }
     start = Pooled(y, rows.person).mean() if target == "mmse" else 0.5
     plain = xgb.train(settings | {"base_score": start}, xgb.DMatrix(rows.x, y), 8)
     again = with_pooled_leaves(plain, rows, settings)

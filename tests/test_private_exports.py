@@ -88,7 +88,8 @@ def test_no_number_is_near_an_extreme_person_or_a_measure_that_three_people_have
     for key, values in contents(file)[1]:
         assert "fusiform" not in key
         assert key != "ends" or np.isnan(values[3]).all()
-        if "ventricles_icv" in key and "time" not in key:
+        # A mixed model's coefficients are standardised, so one may equal that ratio by chance.
+        if "ventricles_icv" in key and not any(word in key for word in ("time", ".fixed", ".factor")):
             assert not share_found([EXTREME["ventricles"] / icv], values, 0.05), key
         if key == "centre":
             assert not share_found([np.log(RARE / 1.5e6)], values[np.abs(values + 3.4) < 0.2], 0.05)
@@ -101,9 +102,10 @@ def test_every_leaf_has_ten_people_and_no_split_is_on_a_rare_measure(planted, na
     work, model = design_of(planted.db, ["c"]).work, MODELS[name]()
     boosters, leaves = contents(planted.folder / f"{name}.zip")[2], 0
     for (fold, key), booster in boosters.items():
-        train, target = work.fold(fold).train, key.partition("-")[0]
+        train = work.fold(fold).train
+        (target,) = (target for target in train.task.targets if target.column == key.partition("-")[0])
         window = model._windows(target, train.pairs)[key.removesuffix("-mild")]
-        rows = window & train.pairs[f"target_{target}"].notna().to_numpy()
+        rows = window & train.pairs[target.answer].notna().to_numpy()
         reached = booster.predict(xgb.DMatrix(model._matrix(train)[rows]), pred_leaf=True).reshape(rows.sum(), -1)
         cells = pd.DataFrame(reached).assign(person=train.pairs["person"][rows].to_numpy()).melt("person")
         people = cells.groupby(["variable", "value"])["person"].nunique()

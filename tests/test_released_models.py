@@ -4,10 +4,11 @@ import pandas as pd
 import pytest
 
 import cohortcast
-from cohortcast.models.registry import BUILT_IN
+
+RELEASED = ["carry-forward", "l2c-xgbnw", "l2c-xgbw", "l2c-fnn", "minimal-rnn", "ad-map", "l2c-delta"]
 
 
-@pytest.mark.parametrize("name", [*BUILT_IN, "marked", "recalibrated"])
+@pytest.mark.parametrize("name", [*RELEASED, "marked", "recalibrated"])
 def test_a_released_export_gives_the_same_forecasts(space, released_folder, name):
     space.ingest("table", released_folder / "inbox", "clinic")
     cohortcast.forecast("clinic", from_=released_folder / f"models/{name}.zip", months=24, db=space.db)

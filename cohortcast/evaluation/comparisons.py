@@ -9,7 +9,7 @@ import pandas as pd
 from cohortcast.evaluation.scores import STEMS
 from cohortcast.evaluation.significance import Ranked, Result, benjamini_hochberg, mauc_parts, swap_tests, t_test
 from cohortcast.evaluation.slices import Slice
-from cohortcast.models.panel import PROBABILITIES
+from cohortcast.models.task import PROBABILITIES
 from cohortcast.models.training import metrics
 
 METRICS = ["mauc", "bca", "mmse_mae", "ventricles_mae"]

@@ -12,7 +12,8 @@ from cohortcast.dataset.features import for_models, panel_for, read_pairs, read_
 from cohortcast.dataset.selections import PERSON, Selection, cohorts_of, read_selections
 from cohortcast.errors import UserError
 from cohortcast.evaluation.importance import shuffled_histories
-from cohortcast.models.panel import TARGETS, Panel
+from cohortcast.models.panel import Panel
+from cohortcast.models.paper import PAPER
 from cohortcast.models.privacy.pooling import FEWEST
 from cohortcast.models.training.search import Fold
 from cohortcast.schema import store
@@ -172,7 +173,7 @@ def read_design(db: store.Database, layout: Layout) -> Design:
         last_input = inputs.groupby("person")["month"].last().to_numpy()
         held_out = pairs[pairs["history_month"] == last_input[pairs["person"]]].reset_index(drop=True)
     else:
-        answers = {f"target_{name}": targets[name] for name in TARGETS}
+        answers = {target.answer: targets[target.column] for target in PAPER.targets}
         held_out = panel_for(inputs, targets, layout.markers).pairs.assign(**answers)
     return Design(visits, Split(known, pairs, inputs, targets, held_out), layout, selections)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cohortcast.evaluation.slices import Slice
-from cohortcast.models.panel import LEVELS, PROBABILITIES
+from cohortcast.models.task import LEVELS, PROBABILITIES
 from cohortcast.models.training import metrics
 
 # The word for each forecast value in a metric's name.

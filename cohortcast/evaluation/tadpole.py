@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from cohortcast.models.panel import CEILINGS, PROBABILITIES
+from cohortcast.models.paper import PAPER
+from cohortcast.models.task import PROBABILITIES
 from cohortcast.models.training import metrics
 from cohortcast.schema.catalogue import DIAGNOSES
 
@@ -28,7 +29,8 @@ def submission(ids: np.ndarray, dates: pd.DatetimeIndex, forecast: pd.DataFrame)
 
 def with_intervals(forecast: pd.DataFrame, horizons: np.ndarray, errors: pd.DataFrame) -> pd.DataFrame:
     """Give a model that has no 50% intervals its median cross-validated error at each horizon."""
-    for name, ceiling in CEILINGS.items():
+    for target in PAPER.continuous:
+        name, ceiling = target.name, target.maximum or 1
         known = errors.dropna(subset=name)
         if name in forecast and f"{name}_lower_50" not in forecast and len(known):
             margin = np.interp(horizons, known["horizon_months"], known[name].cummax().clip(lower=ceiling * 1e-6))

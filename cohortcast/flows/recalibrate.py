@@ -20,12 +20,13 @@ from cohortcast.flows.outputs import output_path
 from cohortcast.forecasting.shareable import shareable
 from cohortcast.forecasting.sharing import read_model, write_model
 from cohortcast.models import calibration
-from cohortcast.models.panel import TARGETS
+from cohortcast.models.paper import PAPER
 from cohortcast.models.privacy.pooling import FEWEST
 from cohortcast.runtime.arguments import check_numbers, checked
 from cohortcast.schema import store
 
 FEWEST_PEOPLE = 20
+TARGETS = [target.column for target in PAPER.targets]
 
 
 @dataclass

@@ -12,9 +12,10 @@ from cohortcast.errors import UserError
 from cohortcast.evaluation.design import half_split
 from cohortcast.forecasting.standing import StoredModel
 from cohortcast.models.ensemble import training_profile
-from cohortcast.models.panel import PROBABILITIES, Panel
+from cohortcast.models.panel import Panel
 from cohortcast.models.privacy import unpooled
 from cohortcast.models.privacy.pooling import FEWEST
+from cohortcast.models.task import PROBABILITIES
 from cohortcast.models.training.failures import ModelError
 from cohortcast.models.training.search import Fold
 from cohortcast.schema import store

@@ -1,6 +1,8 @@
 """Forecasters. Frames go in and come out: nothing here sees a database or Prefect."""
 
-from cohortcast.models.panel import Panel, as_forecast
+from cohortcast.models.panel import Panel
+from cohortcast.models.paper import as_forecast
 from cohortcast.models.protocol import Forecaster
+from cohortcast.models.task import Target, Task
 
-__all__ = ["Forecaster", "Panel", "as_forecast"]
+__all__ = ["Forecaster", "Panel", "Target", "Task", "as_forecast"]

@@ -6,20 +6,19 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from cohortcast.models.panel import Panel, as_forecast
+from cohortcast.models.panel import Panel
+from cohortcast.models.paper import COURSE_SCORES, COURSE_VOLUMES, GROWING
 from cohortcast.models.parts.course import Course
 from cohortcast.models.privacy.pooling import Pooled
 from cohortcast.models.protocol import Forecaster
-from cohortcast.schema.catalogue import L2C_REGIONS
-
-FEATURES = ["mmse", "cdr_global", *(f"{region}_icv" for region in L2C_REGIONS)]
+from cohortcast.schema.catalogue import MARKER
 
 
 class ADMap(Forecaster):
     """leaspy fits the population; only its population parameters are kept, and forecasting needs no leaspy."""
 
     name = "ad-map"
-    # With fewer sources, a fit may give up on the ventricles and treat their differences between people as noise.
+    # With fewer sources, a fit may give up on a volume and treat its differences between people as noise.
     defaults: ClassVar = {"sources": 5, "iterations": 500}
     space: ClassVar = {"sources": range(1, 6), "iterations": range(500, 5001, 500)}
     paper_trials = 50
@@ -36,20 +35,28 @@ class ADMap(Forecaster):
     def fit(self, train: Panel, validation: Panel) -> None:
         from cohortcast.models.parts.course_fit import fit_course
 
+        self.task = train.task
         self.arrays = self.statistics(train)
         if self.arrays["usable"].any():
             scaled = self._scaled(train.visits)
             course = fit_course(scaled, self.params["sources"], self.params["iterations"], self.plan)
             self.arrays |= {f"course.{name}": value for name, value in vars(course).items()}
 
+    @property
+    def features(self) -> list[str]:
+        """The published ones, then the task's."""
+        extra = [MARKER + name for name in self.task.extra_inputs] + [target.column for target in self.task.continuous]
+        return list(dict.fromkeys([*COURSE_SCORES, *COURSE_VOLUMES, *extra]))
+
     def statistics(self, train: Panel) -> dict[str, np.ndarray]:
-        visits, person = train.visits, train.visits["person"]
-        # The value of each feature in health and at its worst.
-        ranges = [Pooled(visits[name], person, train.fewest).quantiles([0.01, 0.99]).clip(0) for name in FEATURES[2:]]
-        ends = np.array([[30, 0], [0, 3], *ranges], float)
-        ends[3:] = ends[3:, ::-1].copy()
-        followed = (visits[visits["age"].notna()].groupby("person")[FEATURES].count() > 1).sum().to_numpy()
-        usable = (followed >= train.fewest) & (ends[:, 0] != ends[:, 1]) & (visits[FEATURES].nunique().to_numpy() > 1)
+        visits = train.visits
+        ends = np.array([_ends(train, name) for name in self.features], float)
+        people = visits[visits["age"].notna()].groupby("person")[self.features]
+        # A marker that never changes within a person, such as a genetic score, has no course.
+        markers = np.array([name.startswith(MARKER) for name in self.features])
+        followed = np.where(markers, people.max() > people.min(), people.count() > 1).sum(axis=0)
+        varied = (ends[:, 0] != ends[:, 1]) & (visits[self.features].nunique().to_numpy() > 1)
+        usable = (followed >= train.fewest) & varied
         ages = _ages_at_zero(visits)
         return {
             "ends": ends,
@@ -59,7 +66,7 @@ class ADMap(Forecaster):
 
     def forecast(self, panel: Panel) -> pd.DataFrame:
         usable, pairs = self.arrays["usable"], panel.pairs
-        values = np.full((len(pairs), len(FEATURES)), np.nan)
+        values = np.full((len(pairs), len(self.features)), np.nan)
         if usable.any():
             # A person with no age is taken to have entered at the training cohort's median age.
             at_zero = _ages_at_zero(panel.visits).fillna(float(self.arrays["typical_age"]))
@@ -73,8 +80,9 @@ class ADMap(Forecaster):
             )
             values[:, usable] = self.course.curves(effects[person], ages.to_numpy())
         ends = self.arrays["ends"]
-        mmse, cdr, ventricles = (ends[:, 0] + values * (ends[:, 1] - ends[:, 0])).T[:3]
-        return as_forecast(stage_probabilities(cdr), mmse, ventricles)
+        found = dict(zip(self.features, (ends[:, 0] + values * (ends[:, 1] - ends[:, 0])).T, strict=True))
+        targets = {target.name: found[target.column] for target in self.task.continuous}
+        return self.task.frame(stage_probabilities(found["cdr_global"]), targets)
 
     def remarks(self, panel: Panel) -> dict[str, int]:
         people = panel.visits.groupby("person")
@@ -82,6 +90,9 @@ class ADMap(Forecaster):
             "have no usable value and get the population curve": people[self._names].count().sum(axis=1).eq(0).sum(),
             "have no age and are given the training cohort's median": people["age"].count().eq(0).sum(),
         }
+        for name in (name for name in self.task.markers if MARKER + name not in self._names):
+            words = f"have {name}, which it cannot use: it changes in too few training people"
+            counts[words] = people[MARKER + name].count().gt(0).sum()
         return {what: int(count) for what, count in counts.items() if self._names}
 
     @property
@@ -90,7 +101,7 @@ class ADMap(Forecaster):
 
     @property
     def _names(self) -> list[str]:
-        return [name for name, usable in zip(FEATURES, self.arrays["usable"], strict=True) if usable]
+        return [name for name, usable in zip(self.features, self.arrays["usable"], strict=True) if usable]
 
     def _scaled(self, visits: pd.DataFrame) -> pd.DataFrame:
         """The features in [0, 1], rising with disease, by person and age. At one age the later value wins."""
@@ -98,6 +109,18 @@ class ADMap(Forecaster):
         scaled = ((visits[self._names] - ends[:, 0]) / (ends[:, 1] - ends[:, 0])).clip(0, 1)
         ages = _ages(visits, _ages_at_zero(visits)).round(3)
         return scaled.groupby([visits["person"].rename("ID"), ages.rename("TIME")]).last().dropna(how="all")
+
+
+def _ends(train: Panel, name: str) -> np.ndarray:
+    """A feature's value in health and at its worst. One that the paper lacks worsens in the way that it drifts."""
+    if name in COURSE_SCORES:
+        return np.array(COURSE_SCORES[name])
+    visits = train.visits
+    ends = Pooled(visits[name], visits["person"], train.fewest).quantiles([0.01, 0.99])
+    if name in COURSE_VOLUMES:
+        return ends.clip(0) if name in GROWING else ends.clip(0)[::-1]
+    own = visits.groupby("person")[name]
+    return ends if (own.last() - own.first()).mean() >= 0 else ends[::-1]
 
 
 def stage_probabilities(cdr: np.ndarray) -> np.ndarray:

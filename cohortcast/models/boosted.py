@@ -8,20 +8,22 @@ import numpy as np
 import pandas as pd
 import xgboost as xgb
 
-from cohortcast.models.panel import CEILINGS, TARGETS, Objective, Panel, as_forecast, coarse
+from cohortcast.models import paper
+from cohortcast.models.panel import Objective, Panel, coarse, last_or_typical
 from cohortcast.models.privacy.leaves import Rows, with_pooled_leaves
 from cohortcast.models.privacy.pooling import Pooled, class_shares
 from cohortcast.models.protocol import Forecaster
+from cohortcast.models.task import Target
 from cohortcast.models.training.search import Fold, Params, Plan, Tuned
+from cohortcast.schema.catalogue import MARKER
 
-_REGRESSION = {"objective": "reg:squarederror", "eval_metric": "mae", "lambda": 0.1, "alpha": 0.1}
+# The published settings for each kind of target.
 PUBLISHED: dict[str, Params] = {
-    "dx": {"objective": "multi:softprob", "num_class": 3, "lambda": 0.01, "alpha": 0},
-    "mmse": _REGRESSION,
-    "ventricles_icv": _REGRESSION,
+    "ordinal": {"objective": "multi:softprob", "num_class": 3, "lambda": 0.01, "alpha": 0},
+    "continuous": {"objective": "reg:squarederror", "eval_metric": "mae", "lambda": 0.1, "alpha": 0.1},
 }
-ROUNDS = {"dx": 500, "mmse": 750, "mild": 350, "ventricles_icv": 900}
-# The second MMSE booster needs more than this many training rows whose last diagnosis is CN or MCI.
+UNTUNED: Params = {"max_depth": 4, "subsample": 0.8, "eta": 0.1}
+# A second booster needs more than this many training rows whose last diagnosis is CN or MCI.
 MILD_ROWS = 1200
 # A window needs this many rows for a booster, and as many validation rows to stop early on.
 FEWEST_ROWS = 30
@@ -29,7 +31,7 @@ PATIENCE = 20
 
 
 @dataclass
-class _Lesson:
+class _TrainingSet:
     """One booster's rows, quantised once for all of a fold's trials."""
 
     rounds: int
@@ -39,52 +41,57 @@ class _Lesson:
 
 
 class L2CXGBnw(Forecaster):
-    """Each target is tuned on its own, so `params` holds a target's settings under its name."""
+    """Each target is tuned on its own, so `params` holds a target's settings under its column's name.
+
+    The paper's targets are forecast as published. For any other, the trees give the change from its last value, over
+    that change's usual size, so that the published penalties suit a measure of any size.
+    """
 
     name = "l2c-xgbnw"
-    defaults: ClassVar = {target: {"max_depth": 4, "subsample": 0.8, "eta": 0.1} for target in TARGETS}
     space: ClassVar = {
         "max_depth": range(3, 9),
         "subsample": [0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0],
         "eta": [0.01, 0.05, 0.1, 0.2],
     }
     paper_trials = 100
-    searches = len(TARGETS)
+    searches = len(paper.PAPER.targets)
     cost = (0.6, 6.0)
-    # The edges of each target's windows, in months since its last measurement.
-    edges: ClassVar[dict[str, list[int]]] = {}
+    windowed: ClassVar[bool] = False
 
     def __init__(self, params: Params | None = None, plan: Plan | None = None) -> None:
         super().__init__(params, plan)
         self.boosters: dict[str, xgb.Booster] = {}
 
     def fit(self, train: Panel, validation: Panel) -> None:
-        self.arrays, self.boosters, cuts = self.statistics(train), {}, self._cuts(train)
-        for target in TARGETS:
-            lessons = self._lessons(target, train, validation, cuts)
-            self._boost(target, lessons)
-            self._pool(target, lessons)
+        self.task, self.arrays, self.boosters, cuts = train.task, self.statistics(train), {}, self._cuts(train)
+        for target in self.task.targets:
+            self.params.setdefault(target.column, UNTUNED)
+            sets = self._training_sets(target, train, validation, cuts)
+            self._boost(target, sets)
+            self._pool(target, sets)
 
     @classmethod
     def tune(cls, folds: list[Fold], plan: Plan) -> list[Tuned]:
         tuned = []
         for fold in folds:
             train, validation, whole, trials = fold.train, fold.validation, cls(None, plan), []
-            whole.arrays, cuts = whole.statistics(train), whole._cuts(train)
-            for target in TARGETS:
-                lessons, search = whole._lessons(target, train, validation, cuts), cls.search(plan, fold, target)
+            whole.task, whole.arrays, cuts = train.task, whole.statistics(train), whole._cuts(train)
+            for target in train.task.targets:
+                key, sets = target.column, whole._training_sets(target, train, validation, cuts)
+                search = cls.search(plan, fold, key.removeprefix(MARKER))
                 objective = Objective(train.visits, validation, [target])
-                while lessons and (trial := search.ask_new()):
-                    part = cls({target: trial.params or cls.defaults[target]}, plan)
-                    part.arrays, trial.params = whole.arrays, part.params[target]
+                untuned = whole.params.setdefault(key, UNTUNED)
+                while sets and (trial := search.ask_new()):
+                    part = cls({key: trial.params or untuned}, plan)
+                    part.task, part.arrays, trial.params = whole.task, whole.arrays, part.params[key]
                     with search.attempt(trial):
-                        part._boost(target, lessons)
+                        part._boost(target, sets)
                         search.tell(trial, objective(part.forecast(validation)), part.to_archive)
-                if lessons:
+                if sets:
                     best = cls.from_archive(search.best, plan)
-                    whole.params[target] = best.params[target]
+                    whole.params[key] = best.params[key]
                     whole.boosters |= best.boosters
-                    whole._pool(target, lessons)
+                    whole._pool(target, sets)
                     trials += search.finished
             tuned.append(Tuned(whole.to_archive(), trials))
         return tuned
@@ -92,18 +99,20 @@ class L2CXGBnw(Forecaster):
     def forecast(self, panel: Panel) -> pd.DataFrame:
         pairs, features = panel.pairs, self._matrix(panel)
         last_dx = pairs["mr_dx"].fillna(3).to_numpy(int)
-        found = {"dx": self.arrays["transitions"][last_dx]}
-        for name in CEILINGS:
-            median = float(self.arrays[name])
-            found[name] = pairs[f"mr_{name}"].fillna(median).to_numpy() + 0 * median
-        for target, values in found.items():
+        shares, values = self.arrays["transitions"][last_dx], {}
+        for target in self.task.targets:
+            found = shares
+            if target.kind == "continuous":
+                found = values[target.name] = self._last(target, pairs)
+            scale = self.arrays.get(f"scale.{target.column}")
+            last = found.copy()
             for key, rows in self._windows(target, pairs).items():
                 # The booster for people without dementia takes over where the last diagnosis is CN.
                 for name, chosen in [(key, rows), (f"{key}-mild", rows & (last_dx == 0))]:
                     if name in self.boosters and chosen.any():
-                        subset = features if chosen.all() else features[chosen]
-                        values[chosen] = self.boosters[name].inplace_predict(subset)
-        return as_forecast(found["dx"] * (self.arrays["transitions"][3] > 0), found["mmse"], found["ventricles_icv"])
+                        output = self.boosters[name].inplace_predict(features if chosen.all() else features[chosen])
+                        found[chosen] = output if scale is None else last[chosen] + output * scale
+        return self.task.frame(shares * (self.arrays["transitions"][3] > 0), values)
 
     def save(self, folder: Path) -> None:
         super().save(folder)
@@ -125,14 +134,26 @@ class L2CXGBnw(Forecaster):
         pairs, overall = train.pairs, train.target_shares()
         given = np.array(
             [
-                class_shares(pairs["target_dx"].where(pairs["mr_dx"] == k), pairs["person"], train.fewest)
+                class_shares(np.where(pairs["mr_dx"] == k, train.diagnoses, np.nan), pairs["person"], train.fewest)
                 for k in range(3)
             ]
         )
         # A diagnosis that too few people start from is taken to persist, more often than not.
         given = np.where(np.isnan(given), (np.eye(3) + overall) / 2, given)
         medians = {name: np.array(value) for name, value in train.typical_targets().items()}
-        return medians | {"transitions": np.vstack([given, overall])}
+        scales = {
+            f"scale.{target.column}": np.array(train.typical_change(target))
+            for target in train.task.continuous
+            if target not in paper.PAPER.targets
+        }
+        return medians | scales | {"transitions": np.vstack([given, overall])}
+
+    def _last(self, target: Target, pairs: pd.DataFrame) -> np.ndarray:
+        return last_or_typical(pairs[f"mr_{target.column}"].to_numpy(), self.arrays[target.column])
+
+    def _labels(self, target: Target, pairs: pd.DataFrame) -> np.ndarray:
+        truth, scale = pairs[target.answer].to_numpy(), self.arrays.get(f"scale.{target.column}")
+        return truth if scale is None else (truth - self._last(target, pairs)) / scale
 
     def _cuts(self, train: Panel) -> xgb.DMatrix:
         """A matrix whose only values are the places where a tree may split."""
@@ -149,25 +170,30 @@ class L2CXGBnw(Forecaster):
         milder[np.isnan(milder)] = 999
         return features
 
-    def _windows(self, target: str, pairs: pd.DataFrame) -> dict[str, np.ndarray]:
-        if not self.edges:
-            return {target: np.ones(len(pairs), bool)}
-        since, edges = pairs[f"time_since_mr_{target}"].to_numpy(), self.edges[target]
-        return {f"{target}-{k}": (since > edges[k]) & (since <= edges[k + 1]) for k in range(len(edges) - 1)}
+    def _windows(self, target: Target, pairs: pd.DataFrame) -> dict[str, np.ndarray]:
+        name = target.column
+        if not self.windowed:
+            return {name: np.ones(len(pairs), bool)}
+        since, edges = pairs[f"time_since_mr_{name}"].to_numpy(), paper.WINDOWS.get(name, paper.WINDOWS[paper.TYPICAL])
+        return {f"{name}-{k}": (since > edges[k]) & (since <= edges[k + 1]) for k in range(len(edges) - 1)}
 
-    def _lessons(self, target: str, train: Panel, validation: Panel, cuts: xgb.DMatrix) -> dict[str, _Lesson]:
+    def _training_sets(
+        self, target: Target, train: Panel, validation: Panel, cuts: xgb.DMatrix
+    ) -> dict[str, _TrainingSet]:
         def groups(panel: Panel) -> dict[str, np.ndarray]:
-            known = panel.pairs[f"target_{target}"].notna().to_numpy()
+            known = ~np.isnan(self._labels(target, panel.pairs))
             found = {key: rows & known for key, rows in self._windows(target, panel.pairs).items()}
             mild = panel.pairs["mr_dx"].to_numpy() < 2
-            return found | {f"{key}-mild": rows & mild for key, rows in found.items() if target == "mmse"}
+            return found | {
+                f"{key}-mild": rows & mild for key, rows in found.items() if target.column in paper.MILD_ROUNDS
+            }
 
-        lessons, held_out, threads = {}, groups(validation), self.plan.threads
-        x, y = self._matrix(train), train.pairs[f"target_{target}"].to_numpy()
-        x_held, y_held = self._matrix(validation), validation.pairs[f"target_{target}"].to_numpy()
+        sets, held_out, threads = {}, groups(validation), self.plan.threads
+        x, y = self._matrix(train), self._labels(target, train.pairs)
+        x_held, y_held = self._matrix(validation), self._labels(target, validation.pairs)
         for key, rows in groups(train).items():
             mild, person = key.endswith("-mild"), train.pairs["person"][rows]
-            least_rows = MILD_ROWS + 1 if mild else FEWEST_ROWS if self.edges else 1
+            least_rows = MILD_ROWS + 1 if mild else FEWEST_ROWS if self.windowed else 1
             # With fewer people than two leaves need, trees could only give everyone the same forecast.
             if rows.sum() >= least_rows and person.nunique() >= 2 * train.fewest:
                 own = Rows(x[rows], y[rows], train.balanced(person), person.to_numpy(), train.fewest)
@@ -177,32 +203,33 @@ class L2CXGBnw(Forecaster):
                 check = None
                 if self.plan.quick and held_out[key].sum() >= FEWEST_ROWS:
                     check = xgb.DMatrix(x_held[held_out[key]], y_held[held_out[key]], nthread=threads)
-                lessons[key] = _Lesson(ROUNDS["mild" if mild else target], own, matrix, check)
-        return lessons
+                rounds = (paper.MILD_ROUNDS if mild else paper.ROUNDS).get(target.column, paper.ROUNDS[paper.TYPICAL])
+                sets[key] = _TrainingSet(rounds, own, matrix, check)
+        return sets
 
     @property
     def _bins(self) -> int:
         return 128 if self.plan.quick else 512
 
-    def _settings(self, target: str) -> Params:
+    def _settings(self, target: Target) -> Params:
         shared = {"seed": self.plan.seed, "nthread": self.plan.threads, "max_bin": self._bins}
-        return PUBLISHED[target] | self.params[target] | {"colsample_bytree": 0.75} | shared
+        return PUBLISHED[target.kind] | self.params[target.column] | {"colsample_bytree": 0.75} | shared
 
-    def _pool(self, target: str, lessons: dict[str, _Lesson]) -> None:
-        for key, lesson in lessons.items():
-            self.boosters[key] = with_pooled_leaves(self.boosters[key], lesson.rows, self._settings(target))
+    def _pool(self, target: Target, sets: dict[str, _TrainingSet]) -> None:
+        for key, own in sets.items():
+            self.boosters[key] = with_pooled_leaves(self.boosters[key], own.rows, self._settings(target))
 
-    def _boost(self, target: str, lessons: dict[str, _Lesson]) -> None:
+    def _boost(self, target: Target, sets: dict[str, _TrainingSet]) -> None:
         plan, settings = self.plan, self._settings(target)
         if plan.device == "cuda" and xgb.build_info()["USE_CUDA"]:
             settings["device"] = "cuda"
-        for key, lesson in lessons.items():
-            if lesson.validation:
-                evals = [(lesson.validation, "validation")]
+        for key, own in sets.items():
+            if own.validation:
+                evals = [(own.validation, "validation")]
                 booster = xgb.train(
                     settings,
-                    lesson.train,
-                    lesson.rounds,
+                    own.train,
+                    own.rounds,
                     evals=evals,
                     early_stopping_rounds=PATIENCE,
                     verbose_eval=False,
@@ -210,8 +237,8 @@ class L2CXGBnw(Forecaster):
                 booster = booster[: booster.best_iteration + 1]
             else:
                 # With too few validation rows to stop on, the quick budget takes a moderate length.
-                rounds = min(lesson.rounds, round(5 / settings["eta"])) if plan.quick else lesson.rounds
-                booster = xgb.train(settings, lesson.train, rounds)
+                rounds = min(own.rounds, round(5 / settings["eta"])) if plan.quick else own.rounds
+                booster = xgb.train(settings, own.train, rounds)
             booster.set_param("device", "cpu")
             self.boosters[key] = booster
 
@@ -219,8 +246,4 @@ class L2CXGBnw(Forecaster):
 class L2CXGBw(L2CXGBnw):
     name = "l2c-xgbw"
     cost = (0.9, 10.0)
-    edges: ClassVar = {
-        "dx": [0, 8, 15, 27, 39, 60, 500],
-        "mmse": [0, 9, 15, 27, 39, 54, 500],
-        "ventricles_icv": [0, 9, 15, 30, 500],
-    }
+    windowed = True

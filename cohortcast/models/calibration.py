@@ -5,14 +5,16 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from cohortcast.models.panel import CEILINGS, LEVELS, PROBABILITIES, as_forecast, years_ahead
+from cohortcast.models.panel import years_ahead
+from cohortcast.models.paper import MMSE, PAPER
 from cohortcast.models.privacy.pooling import FEWEST
+from cohortcast.models.task import LEVELS, PROBABILITIES, Target, Task
 
 # A few named numbers, which can be stored as JSON.
 Calibration = dict[str, list[float]]
 
 
-def calibrate(forecast: pd.DataFrame, pairs: pd.DataFrame, *, shift: bool) -> Calibration:
+def calibrate(forecast: pd.DataFrame, pairs: pd.DataFrame, task: Task = PAPER, *, shift: bool) -> Calibration:
     """Fit a temperature and the intervals' widths; with `shift`, also offsets for a cohort that differs.
 
     A target that fewer than ten people have is left as it is.
@@ -21,14 +23,14 @@ def calibrate(forecast: pd.DataFrame, pairs: pd.DataFrame, *, shift: bool) -> Ca
     rows = pairs["target_dx"].notna().to_numpy() & forecast["p_cn"].notna().to_numpy()
     if pairs["person"][rows].nunique() >= FEWEST:
         found["dx"] = _fit_classes(_logits(forecast)[rows], pairs["target_dx"].to_numpy()[rows].astype(int), shift)
-    for name in CEILINGS:
-        truth = pairs[f"target_{name}"].to_numpy()
+    for target in task.continuous:
+        name, truth = target.name, pairs[target.answer].to_numpy()
         rows = ~np.isnan(truth) & forecast[name].notna().to_numpy()
         if pairs["person"][rows].nunique() < FEWEST:
             continue
         if shift:
-            found[name] = _fit_shift(name, forecast[name].to_numpy()[rows], truth[rows], years_ahead(pairs)[rows])
-        moved = apply(found, forecast, pairs)[rows]
+            found[name] = _fit_shift(target, forecast[name].to_numpy()[rows], truth[rows], years_ahead(pairs)[rows])
+        moved = apply(found, forecast, pairs, task)[rows]
         for suffix, level in LEVELS.items():
             if f"{name}_lower{suffix}" in moved:
                 error = truth[rows] - moved[name]
@@ -40,13 +42,13 @@ def calibrate(forecast: pd.DataFrame, pairs: pd.DataFrame, *, shift: bool) -> Ca
     return found
 
 
-def apply(calibration: Calibration, forecast: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
+def apply(calibration: Calibration, forecast: pd.DataFrame, pairs: pd.DataFrame, task: Task = PAPER) -> pd.DataFrame:
     probabilities, values = forecast[PROBABILITIES].to_numpy(), {}
     if "dx" in calibration:
         probabilities = softmax(_rescaled(_logits(forecast), np.array(calibration["dx"])), axis=1) * (probabilities > 0)
-    for name in CEILINGS:
-        centre = forecast[name].to_numpy()
-        moved = values[name] = _shifted(name, centre, years_ahead(pairs), np.array(calibration.get(name, [0, 0])))
+    for target in task.continuous:
+        name, centre = target.name, forecast[target.name].to_numpy()
+        moved = values[name] = _shifted(target, centre, years_ahead(pairs), np.array(calibration.get(name, [0, 0])))
         for side in (side for side in ("lower", "upper") if f"{name}_{side}" in forecast):
             reach = {
                 suffix: (forecast[f"{name}_{side}{suffix}"].to_numpy() - centre)
@@ -57,7 +59,7 @@ def apply(calibration: Calibration, forecast: pd.DataFrame, pairs: pd.DataFrame)
             if "_50" in reach:
                 reach["_50"] = np.where(np.abs(reach["_50"]) < np.abs(reach[""]), reach["_50"], reach[""])
             values |= {f"{name}_{side}{suffix}": moved + distance for suffix, distance in reach.items()}
-    return as_forecast(probabilities, **values)
+    return task.frame(probabilities, values)
 
 
 def _logits(forecast: pd.DataFrame) -> np.ndarray:
@@ -79,19 +81,20 @@ def _fit_classes(logits: np.ndarray, classes: np.ndarray, shift: bool) -> list[f
     return (minimize(cost, np.zeros(4), method="L-BFGS-B").x * free).tolist()
 
 
-def _shifted(name: str, values: np.ndarray, years: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    """MMSE moves by points and ventricles by per cent, at once and per year. The trend stops at ten years."""
+def _shifted(target: Target, values: np.ndarray, years: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """A score moves in its own unit and a volume by per cent, at once and per year. The trend stops at ten years."""
     change = numbers[0] + numbers[1] * years.clip(max=10)
-    return values + change if name == "mmse" else values * np.exp(change / 100)
+    return target.moved(values, change / 100 if target.proportional else change)
 
 
-def _fit_shift(name: str, values: np.ndarray, truth: np.ndarray, years: np.ndarray) -> list[float]:
+def _fit_shift(target: Target, values: np.ndarray, truth: np.ndarray, years: np.ndarray) -> list[float]:
     scale = np.abs(truth - values).mean() or 1
+    # The prior expects a shift of about one unit: a per cent, an MMSE point, or else half the mean error.
+    unit = 1 if target.proportional or target == MMSE else scale / 2
 
     def cost(numbers: np.ndarray) -> float:
-        errors = np.abs(_shifted(name, values, years, numbers).clip(0, CEILINGS[name]) - truth)
+        errors = np.abs(target.clip(_shifted(target, values, years, numbers * unit)) - truth)
         return errors.sum() / scale + numbers[0] ** 2 + 4 * numbers[1] ** 2
 
-    return minimize(
-        cost, np.zeros(2), method="Nelder-Mead", options={"initial_simplex": [[0, 0], [1, 0], [0, 0.3]]}
-    ).x.tolist()
+    best = minimize(cost, np.zeros(2), method="Nelder-Mead", options={"initial_simplex": [[0, 0], [1, 0], [0, 0.3]]})
+    return (best.x * unit).tolist()

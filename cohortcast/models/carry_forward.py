@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cohortcast.models.panel import CEILINGS, Panel, as_forecast
+from cohortcast.models.panel import Panel
 from cohortcast.models.privacy.pooling import Pooled, class_shares
 from cohortcast.models.protocol import Forecaster
 
@@ -15,16 +15,27 @@ class CarryForward(Forecaster):
     cost = (0.01, 0.01)
 
     def fit(self, train: Panel, validation: Panel) -> None:
-        self.arrays = self.statistics(train)
+        self.task, self.arrays = train.task, self.statistics(train)
 
     def statistics(self, train: Panel) -> dict[str, np.ndarray]:
         visits, person = train.visits, train.visits["person"]
-        medians = {name: np.array(Pooled(visits[name], person, train.fewest).median()) for name in CEILINGS}
+        medians = {
+            target.column: np.array(Pooled(visits[target.column], person, train.fewest).median())
+            for target in train.task.continuous
+        }
         return medians | {"shares": class_shares(visits["dx"], person, train.fewest)}
 
     def forecast(self, panel: Panel) -> pd.DataFrame:
         last = panel.pairs["mr_dx"].to_numpy()[:, None]
-        values = [panel.pairs[f"mr_{name}"].fillna(float(self.arrays[name])).to_numpy() for name in CEILINGS]
-        found = as_forecast(np.where(np.isnan(last), self.arrays["shares"], last == np.arange(3)), *values)
+        values = {
+            target.name: panel.pairs[f"mr_{target.column}"].fillna(float(self.arrays[target.column])).to_numpy()
+            for target in self.task.continuous
+        }
+        found = self.task.frame(np.where(np.isnan(last), self.arrays["shares"], last == np.arange(3)), values)
         # With no training value to fall back on, a target is forecast for everyone or for nobody.
         return found.dropna(axis=1).reindex(columns=found.columns)
+
+    def remarks(self, panel: Panel) -> dict[str, int]:
+        markers = [name for name in self.task.markers if name not in self.task.outputs]
+        words = f"are forecast without {', '.join(markers)}: this model reads only each target's last value"
+        return {words: panel.pairs["person"].nunique()} if markers else {}

@@ -7,6 +7,7 @@ intervals can only widen with the horizon, and 120 months cost one pass.
 import json
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -16,24 +17,21 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid, softplus
 
 from cohortcast.models import calibration
-from cohortcast.models.fnn import Perceptron, run_in_chunks, softmax_among
-from cohortcast.models.panel import CEILINGS, PROBABILITIES, Panel, coarse, years_ahead
+from cohortcast.models.fnn import Perceptron, by_target, run_in_chunks, softmax_among, value_count
+from cohortcast.models.panel import Panel, coarse, last_or_typical, years_ahead
+from cohortcast.models.paper import MODALITIES, TYPICAL, TYPICAL_CHANGE
 from cohortcast.models.parts.history import states
 from cohortcast.models.privacy.pooling import Pooled
 from cohortcast.models.protocol import Forecaster
+from cohortcast.models.task import PROBABILITIES
 from cohortcast.models.training.stack import Stack, Tensors, Trainer, torch_settings
+from cohortcast.schema.catalogue import MARKER
 
 # The years at which a curve may bend. Past the last, it goes on at half its slope.
 KNOTS = np.array([0, 1, 2.5, 5, 9])
-# Free curves: the logit of impairment, that of dementia (its constant only), and each value's change.
-# Rising ones: the logit of dementia, and for each value four distances to its quantiles.
-FREE, CURVES = 4, 4 + 9
 QUANTILES = (0.5, 0.25, 0.05, 0.75, 0.95)
-# The size of a typical change: MMSE points, and the logarithm of the ventricles' growth.
-UNITS = np.array([2.0, 0.1], np.float32)
-# The measures that a cohort or a person tends to lack together, and how readily training hides each.
-MODALITIES = {r"(?!marker_).*icv": 1, "marker_.*": 1, "dx": 0.3, "mmse": 0.15}
-MODALITIES |= dict.fromkeys(["cdr_global", "apoe4", "education_years", "married"], 1)
+# The steps in which a score may go, the coarsest first.
+SCORE_STEPS = (1.0, 0.5)
 
 
 def persistence(last_dx: np.ndarray, years: np.ndarray) -> np.ndarray:
@@ -50,27 +48,35 @@ def basis(years: np.ndarray) -> np.ndarray:
 
 
 def curves(coefficients: Tensor, time: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
-    """Log probabilities (..., class) and quantiles of change (..., value, quantile), from (..., curve, knot)."""
-    free, rising = coefficients.split([FREE, CURVES - FREE], -2)
+    """Log probabilities (..., class) and quantiles of change (..., value, quantile), from (..., curve, knot).
+
+    The free curves come first: the logit of impairment, that of dementia (its constant only), and each value's change.
+    Then the rising ones: the logit of dementia, and for each value four distances to its quantiles.
+    """
+    values = (coefficients.shape[-2] - 3) // 5
+    free, rising = coefficients.split([2 + values, 1 + 4 * values], -2)
     free, rising = ((part * time[..., None, :]).sum(-1) for part in (free, softplus(rising - 1)))
     # The diagnosis is ordinal: impaired or not, and then demented or not. The odds of dementia can only rise.
     impaired, demented = free[..., 0] + start[..., 0], coefficients[..., 1, 0] + rising[..., 0] + start[..., 1]
     spared = logsigmoid(-demented)
     classes = torch.stack([spared + logsigmoid(-impaired), spared + logsigmoid(impaired), logsigmoid(demented)], -1)
-    steps = rising[..., 1:].unflatten(-1, (2, 2, 2)).cumsum(-1)
+    steps = rising[..., 1:].unflatten(-1, (values, 2, 2)).cumsum(-1)
     offsets = torch.cat([torch.zeros_like(steps[..., 0, :1]), -steps[..., 0, :], steps[..., 1, :]], -1)
     return classes, free[..., 2:, None] + offsets
 
 
 class Member(Perceptron):
     optimiser = "adamw"
-    outputs = CURVES * len(KNOTS)
 
     def __init__(self, data: Tensors, params: dict, seed: int | Sequence[int]) -> None:
         super().__init__(data, params, seed)
         # Start from "nothing changes".
         for name in ("head", "head_bias"):
             self.weights[name] *= 0.1
+
+    @staticmethod
+    def outputs(values: int) -> int:
+        return (3 + 5 * values) * len(KNOTS)
 
     def order(self) -> np.ndarray:
         return self.draw(self.params["steps"] * self.params["batch"])
@@ -83,8 +89,9 @@ class Member(Perceptron):
     @staticmethod
     def loss(stack: Stack, batch: Tensors, present: Tensor) -> Tensor:
         output = Perceptron.training_output(stack, batch["x"])
-        logits, quantiles = curves(output.unflatten(2, (CURVES, -1)), batch["time"], batch["start"])
-        classes, change, weight = batch["y"].split([3, 2, 2], 2)
+        logits, quantiles = curves(output.unflatten(2, (-1, len(KNOTS))), batch["time"], batch["start"])
+        count = value_count(batch["y"])
+        classes, change, weight = batch["y"].split([3, count, count], 2)
         levels, errors = quantiles.new_tensor(QUANTILES), change[..., None] - quantiles
         pinball = torch.maximum(levels * errors, (levels - 1) * errors) @ quantiles.new_tensor([2, 0.5, 0.5, 0.5, 0.5])
         return (pinball * weight).sum(2).mean(1) - (classes * logits).sum(2).mean(1)
@@ -109,27 +116,40 @@ class L2CDelta(Forecaster):
 
     def fit(self, train: Panel, validation: Panel) -> None:
         state, row = states(train, trend=self.params["trend"])
-        self.arrays = self.statistics(train, state, row)
+        self.task, self.arrays = train.task, self.statistics(train, state, row)
         self._train(self._examples(train, state, row), len(state))
-        fitted = calibration.calibrate(self._raw(validation), validation.pairs, shift=False)
+        fitted = calibration.calibrate(self._raw(validation), validation.pairs, self.task, shift=False)
         self.arrays["calibration"] = np.array(json.dumps(fitted))
 
     def forecast(self, panel: Panel) -> pd.DataFrame:
-        found = calibration.apply(json.loads(str(self.arrays["calibration"])), self._raw(panel), panel.pairs)
-        if self.arrays["whole_scores"]:
-            # The median of whole scores is a whole score, which matters most near the ceiling.
-            found["mmse"] = np.clip(found["mmse"].round().to_numpy(), found["mmse_lower_50"], found["mmse_upper_50"])
+        found = calibration.apply(json.loads(str(self.arrays["calibration"])), self._raw(panel), panel.pairs, self.task)
+        for target, step in zip(self.task.continuous, self.arrays["steps"], strict=True):
+            # The median of whole scores is a whole score, which matters most near a scale's end.
+            if step:
+                name = target.name
+                nearest = (found[name].to_numpy() / step).round() * step
+                found[name] = np.clip(nearest, found[f"{name}_lower_50"], found[f"{name}_upper_50"])
         return found
+
+    def load(self, folder: Path) -> None:
+        super().load(folder)
+        # Release 0.1.0 had the paper's two values, and said only whether the first was whole.
+        if "steps" not in self.arrays:
+            self.arrays["steps"] = np.array([self.arrays["whole_scores"], 0], float)
+            self.arrays["units"] = np.array(list(TYPICAL_CHANGE.values()), np.float32)
 
     @staticmethod
     def statistics(train: Panel, state: pd.DataFrame, row: np.ndarray) -> dict[str, np.ndarray]:
         person = train.pairs["person"].groupby(row).first()
         pooled = [Pooled(state[name], person, train.fewest, most_groups=16) for name in state]
+        targets = train.task.continuous
+        units = [TYPICAL_CHANGE.get(target.name) or train.typical_change(target, linear=True) for target in targets]
         return {
             "centre": coarse([own.median() for own in pooled]),
             # A measure in which too few people differ has no spread, and stays unknown to the model.
             "spread": coarse([own.spread() or np.nan for own in pooled]),
-            "whole_scores": np.array((train.pairs["target_mmse"].dropna() % 1 == 0).all()),
+            "steps": np.array([_score_step(train.pairs[target.answer].dropna()) for target in targets]),
+            "units": np.array(units, np.float32),
             "classes": train.target_shares() > 0,
             "typical": coarse(list(train.typical_targets().values())),
         }
@@ -139,19 +159,27 @@ class L2CDelta(Forecaster):
         pairs, hidden, random = train.pairs, state.copy(), np.random.default_rng(self.plan.seed)
         # Each history has a rate of its own, so that lacking nearly everything is as common as lacking little.
         rate = random.uniform(0.1, 1, len(state))
-        for pattern, readiness in MODALITIES.items():
-            lacking = [name for name in state if re.fullmatch(pattern, name.partition(".")[0])]
+        # A target's own history is seldom hidden.
+        own = [target.column for target in self.task.continuous if target.column.startswith(MARKER)]
+        measures = {name: name.partition(".")[0] for name in state}
+        for pattern, readiness in (MODALITIES | dict.fromkeys(own, MODALITIES[TYPICAL])).items():
+            lacking = [
+                name
+                for name, measure in measures.items()
+                if (measure == pattern if measure in own else re.fullmatch(pattern, measure))
+            ]
             hidden.loc[random.random(len(state)) < rate * readiness, lacking] = np.nan
         both, rows = pd.concat([state, hidden], ignore_index=True), np.concatenate([row, row + len(state)])
-        truth, anchors = (
-            np.tile(pairs[[f"target_{name}" for name in CEILINGS]].to_numpy(), (2, 1)),
-            self._anchors(both)[rows],
-        )
-        change = np.column_stack([truth[:, 0] - anchors[:, 0], np.log(truth[:, 1] / anchors[:, 1])]) / UNITS
-        weight = (~np.isnan(change)).astype(float)
-        # An error in the logarithm counts in proportion to the ventricles' size.
-        weight[:, 1] *= np.nan_to_num(anchors[:, 1] / self.arrays["typical"][1]).clip(0.3, 3)
-        classes = np.tile(pairs["target_dx"].to_numpy()[:, None] == np.arange(3), (2, 1))
+        anchors = self._anchors(both)[rows]
+        change, weight = np.empty_like(anchors), np.ones_like(anchors)
+        for k, target in enumerate(self.task.continuous):
+            truth, last = np.tile(pairs[target.answer].to_numpy(), 2), anchors[:, k]
+            change[:, k] = (np.log(truth / last) if target.proportional else truth - last) / self.arrays["units"][k]
+            if target.proportional:
+                # An error in the logarithm counts in proportion to the volume's size.
+                weight[:, k] = (last / self.arrays["typical"][k]).clip(0.3, 3)
+        weight[np.isnan(change)] = 0
+        classes = np.tile(train.diagnoses[:, None] == np.arange(3), (2, 1))
         # People weigh evenly, though their pairs grow with the square of their visits.
         own_pairs = pairs.groupby("person")["person"].transform("size").to_numpy()
         chance = train.balanced(pairs["person"], 1 / own_pairs if self.params["even"] else 1.0)
@@ -184,9 +212,12 @@ class L2CDelta(Forecaster):
         )
 
     def _anchors(self, state: pd.DataFrame) -> np.ndarray:
-        """The last values, or the training medians for someone who has none."""
-        last = np.column_stack([state["mmse.value"], np.exp(state["ventricles_icv.value"])])
-        return np.where(np.isnan(last), self.arrays["typical"], last) + 0 * self.arrays["typical"]
+        """The value of each continuous target from which its change counts."""
+        last = [
+            (np.exp if target.proportional else np.asarray)(state[f"{target.column}.value"].to_numpy())
+            for target in self.task.continuous
+        ]
+        return last_or_typical(by_target(last, len(state)), self.arrays["typical"])
 
     def _raw(self, panel: Panel) -> pd.DataFrame:
         state, row = states(panel, trend=self.params["trend"])
@@ -197,13 +228,19 @@ class L2CDelta(Forecaster):
             output = run_in_chunks(weights, torch.from_numpy(self._inputs(state)), self.params["slope"])
             years = years_ahead(panel.pairs)
             time, start = basis(years), persistence(state["dx.value"].to_numpy()[row], years)
-            coefficients = output.mean(0).unflatten(1, (CURVES, -1))[row]
+            coefficients = output.mean(0).unflatten(1, (-1, len(KNOTS)))[row]
             logits, quantiles = curves(coefficients, torch.from_numpy(time), torch.from_numpy(start))
-        anchors, change = self._anchors(state)[row], quantiles.double().numpy() * UNITS[:, None]
-        values = [anchors[:, :1] + change[:, 0], anchors[:, 1:] * np.exp(change[:, 1].clip(-5, 5))]
+        anchors, change = self._anchors(state)[row], quantiles.double().numpy() * self.arrays["units"][:, None]
         ends = ["", "_lower_50", "_lower", "_upper_50", "_upper"]
         columns = {
-            name + end: own[:, k] for name, own in zip(CEILINGS, values, strict=True) for k, end in enumerate(ends)
+            target.name + end: target.moved(anchors[:, k], change[:, k, quantile])
+            for k, target in enumerate(self.task.continuous)
+            for quantile, end in enumerate(ends)
         }
         shares = softmax_among(logits.double().numpy(), self.arrays["classes"])
         return pd.DataFrame(shares / shares.sum(axis=1, keepdims=True), columns=PROBABILITIES).assign(**columns)
+
+
+def _score_step(values: pd.Series) -> float:
+    """The step in which these scores go, or 0 if they are continuous."""
+    return next((step for step in SCORE_STEPS if (values % step == 0).all()), 0.0)

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from cohortcast.models.panel import CEILINGS, FORECAST, Panel
+from cohortcast.models.panel import Panel
+from cohortcast.models.paper import PAPER, PROFILED
 from cohortcast.models.privacy.pooling import Pooled
 from cohortcast.models.protocol import Forecaster, checked_forecast
-from cohortcast.schema.catalogue import DIAGNOSES
+from cohortcast.models.task import Target
+from cohortcast.schema.catalogue import DIAGNOSES, MARKER
 
-_PROFILED = ["age", "education_years", "mmse", "hippocampus_icv", "ventricles_icv", "whole_brain_icv", "icv"]
 # A cohort like the training data has about 2% of its values outside their central 98%.
 _FAR_SHARE = 0.15
 
@@ -23,7 +24,7 @@ def average_forecast(name: str, models: Sequence[Forecaster], panel: Panel) -> p
         for column, values in checked_forecast(name, model, panel).dropna(axis=1).items():
             total[column], counts[column] = total.get(column, 0) + values.to_numpy(), counts.get(column, 0) + 1
     means = {column: total[column] / counts[column] for column in total}
-    return pd.DataFrame(dict.fromkeys(FORECAST, np.nan) | means, index=panel.pairs.index)
+    return pd.DataFrame(dict.fromkeys(panel.task.outputs, np.nan) | means, index=panel.pairs.index)
 
 
 def training_profile(train: Panel) -> dict:
@@ -31,9 +32,11 @@ def training_profile(train: Panel) -> dict:
     visits = train.visits
     months = visits.groupby("person")["month"]
     spans = months.max() - months.min()
+    profiled = {name: Target(name, minimum=0) for name in PROFILED}
+    profiled |= {target.column: target for target in (*PAPER.continuous, *train.task.continuous)}
     ranges = {
-        name: pooled.quantiles([0.01, 0.99]).clip(0, CEILINGS.get(name))
-        for name in _PROFILED
+        name: measure.clip(pooled.quantiles([0.01, 0.99]))
+        for name, measure in profiled.items()
         if (pooled := Pooled(visits[name], visits["person"], train.fewest)).known
     }
     return {
@@ -52,8 +55,9 @@ def departures(profile: dict, visits: pd.DataFrame, months: int) -> Iterator[str
         values = last[name].dropna()
         if len(values) and (share := 1 - values.between(low, high).mean()) > _FAR_SHARE:
             yield (
-                f"Caution: this cohort lies far outside the training data. For {share:.0%} of its people, {name} is "
-                f"outside {low:g} to {high:g}, which holds about 98% of the training visits."
+                f"Caution: this cohort lies far outside the training data. For {share:.0%} of its people, "
+                f"{name.removeprefix(MARKER)} is outside {low:g} to {high:g}, which holds about 98% of the training "
+                "visits."
             )
     for code, name in enumerate(DIAGNOSES):
         if name not in profile["diagnoses"] and (count := (last["dx"] == code).sum()):

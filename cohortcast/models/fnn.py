@@ -1,4 +1,4 @@
-"""L2C-FNN: one feed-forward network for all three targets."""
+"""L2C-FNN: one feed-forward network for all targets."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from cohortcast.models.panel import CEILINGS, Panel, as_forecast, coarse
+from cohortcast.models.panel import Panel, coarse
 from cohortcast.models.parts.scaling import from_ranks, quantile_knots, rank_table, rank_targets, to_normal
 from cohortcast.models.privacy.pooling import Pooled
 from cohortcast.models.training.networks import NetworkForecaster
@@ -31,15 +31,18 @@ class Perceptron(Network):
     """Blocks of linear, LeakyReLU and dropout, then a linear head: three logits and the values."""
 
     optimiser = "sgd"
-    outputs: ClassVar[int] = 5
 
     def __init__(self, data: Tensors, params: dict, seed: int | Sequence[int]) -> None:
         super().__init__(data, params, seed)
         sizes = [data["x"].shape[1], *params["widths"]]
         for layer in range(len(params["widths"])):
             self.add_linear(f"layer{layer}", sizes[layer], sizes[layer + 1])
-        self.add_linear("head", sizes[-1], self.outputs)
+        self.add_linear("head", sizes[-1], self.outputs(value_count(data["y"])))
         self.dropouts = [params["dropout"]] * len(params["widths"])
+
+    @staticmethod
+    def outputs(values: int) -> int:
+        return 3 + values
 
     def rates(self, steps: int) -> np.ndarray:
         return super().rates(steps) * self.params["gamma"] ** self.epoch
@@ -64,11 +67,22 @@ class Perceptron(Network):
     @staticmethod
     def loss(stack: Stack, batch: Tensors, present: Tensor) -> Tensor:
         output = Perceptron.training_output(stack, batch["x"])
-        classes, values, observed = batch["y"].split([3, 2, 2], 2)
+        count = value_count(batch["y"])
+        classes, values, observed = batch["y"].split([3, count, count], 2)
         classes, observed = classes * present[..., None], observed * present[..., None]
         entropy = -(classes * log_probabilities(output[..., :3])).sum((1, 2)) / classes.sum((1, 2)).clamp(min=1)
         errors = ((output[..., 3:] - values).abs() * observed).sum((1, 2))
-        return entropy + errors / (2 * present.sum(1).clamp(min=1))
+        return entropy + errors / (max(count, 1) * present.sum(1).clamp(min=1))
+
+
+def value_count(y: Tensor) -> int:
+    """How many continuous targets there are. `y` has three classes, then each one's value, then each one's weight."""
+    return (y.shape[-1] - 3) // 2
+
+
+def by_target(columns: Sequence[np.ndarray], rows: int) -> np.ndarray:
+    """A column for each continuous target, of which there may be none."""
+    return np.column_stack(columns) if columns else np.empty((rows, 0))
 
 
 def log_probabilities(logits: Tensor) -> Tensor:
@@ -124,16 +138,18 @@ class L2CFNN(NetworkForecaster):
             if len(knots):
                 found[f"median.{name}"] = coarse(median)
                 found |= {} if name in LEVELS else {f"knots.{name}": coarse(knots)}
-        return found | {f"ranks.{name}": rank_table(pooled(f"target_{name}")) for name in CEILINGS}
+        return found | {f"ranks.{target.name}": rank_table(pooled(target.answer)) for target in train.task.continuous}
 
     def prepare(self, train: Panel) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
         pairs, random = train.pairs, np.random.default_rng(self.plan.seed)
         self.arrays = self.statistics(train)
         ranked = [
-            rank_targets(np.where(self.arrays[f"ranks.{name}"].size, coarse(pairs[f"target_{name}"]), np.nan), random)
-            for name in CEILINGS
+            rank_targets(
+                np.where(self.arrays[f"ranks.{target.name}"].size, coarse(pairs[target.answer]), np.nan), random
+            )
+            for target in self.task.continuous
         ]
-        classes, values = pairs["target_dx"].to_numpy()[:, None] == np.arange(3), np.column_stack(ranked)
+        classes, values = train.diagnoses[:, None] == np.arange(3), by_target(ranked, len(pairs))
         y = np.hstack([classes, np.nan_to_num(values), ~np.isnan(values)], dtype=np.float32)
         return {"x": self._inputs(train), "y": y} | train.chances(pairs["person"]), pairs
 
@@ -142,8 +158,11 @@ class L2CFNN(NetworkForecaster):
 
     def decode(self, weights: Tensors, encoded: Tensor) -> pd.DataFrame:
         output = run_in_chunks(weights, encoded, self.params["slope"])[0].cpu().double().numpy()
-        values = [from_ranks(output[:, 3 + k], self.arrays[f"ranks.{name}"]) for k, name in enumerate(CEILINGS)]
-        return as_forecast(softmax_among(output[:, :3], self.arrays["classes"]), *values)
+        values = {
+            target.name: from_ranks(output[:, 3 + k], self.arrays[f"ranks.{target.name}"])
+            for k, target in enumerate(self.task.continuous)
+        }
+        return self.task.frame(softmax_among(output[:, :3], self.arrays["classes"]), values)
 
     def idle(self, network: Network) -> bool:
         return network.rates(1)[0] < _IDLE_RATE

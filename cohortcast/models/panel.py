@@ -1,27 +1,21 @@
 """What goes into a model and what comes out."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from cohortcast.models.paper import PAPER
 from cohortcast.models.privacy.pooling import FEWEST, Pooled, class_shares
+from cohortcast.models.task import PROBABILITIES, Target, Task
 from cohortcast.models.training import metrics
 
-PROBABILITIES = ["p_cn", "p_mci", "p_dem"]
-CEILINGS = {"mmse": 30.0, "ventricles_icv": 1.0}
-FORECAST = [*PROBABILITIES, *CEILINGS]
-# The suffix of each interval's columns, and the share that it should cover.
-LEVELS = {"": 0.9, "_50": 0.5}
-INTERVALS = [f"{name}_{side}{level}" for level in LEVELS for name in CEILINGS for side in ("lower", "upper")]
-TARGETS = ["dx", *CEILINGS]
 COVARIATES = ["apoe4", "male", "education_years", "married"]
 FAILED_SCORE = 100_000.0
 # A model that skips a target ranks below those that do not, and is still tuned on the rest.
 _SKIPPED_TARGET = 1000.0
-_NOT_FEATURES = {"person", "history_month", *(f"target_{name}" for name in TARGETS)}
 
 
 @dataclass(frozen=True)
@@ -29,25 +23,37 @@ class Panel:
     """Some people's visits, and the later times to describe. Both are sorted by `person`, a number.
 
     `visits` has `cohort_number`, `month`, `age`, `dx` (0, 1, 2), the measures and the covariates. `pairs` has the L2C
-    features of each (history, target) pair and, for training and validation, `target_dx`, `target_mmse`
-    and `target_ventricles_icv`. Outside training, `visits` holds only what came before the targets.
+    features of each (history, target) pair and, for training and validation, each target's `answer`. Outside training,
+    `visits` holds only what came before the targets.
     """
 
     visits: pd.DataFrame
     pairs: pd.DataFrame
     # How many people must stand behind each training statistic. It is 1 in a run that is too small to be exported.
     fewest: int = FEWEST
+    task: Task = PAPER
 
     @property
     def features(self) -> list[str]:
-        return [name for name in self.pairs.columns if name not in _NOT_FEATURES]
+        others = {"person", "history_month", *self._answers}
+        return [name for name in self.pairs.columns if name not in others]
+
+    @property
+    def diagnoses(self) -> np.ndarray:
+        """Each pair's true diagnosis; NaN where it is not known, and throughout if it is not a target."""
+        return self.pairs["target_dx"].to_numpy() if self.task.has_diagnosis else np.full(len(self.pairs), np.nan)
+
+    @property
+    def _answers(self) -> list[str]:
+        # The paper's answers are there under any task, for the plug-ins that expect them.
+        return [target.answer for target in (*PAPER.targets, *self.task.targets)]
 
     def of(self, people: np.ndarray) -> "Panel":
         """The part that is about these people."""
         visits, pairs = (
             frame[frame["person"].isin(people)].reset_index(drop=True) for frame in (self.visits, self.pairs)
         )
-        return Panel(visits, pairs, self.fewest)
+        return replace(self, visits=visits, pairs=pairs)
 
     def balanced(self, person: pd.Series, weights: np.ndarray | float = 1.0) -> np.ndarray:
         """Weights for rows about these people, scaled to a mean of 1 and the same total in each cohort."""
@@ -61,36 +67,32 @@ class Panel:
         return {"chance": self.balanced(person)} if self.visits["cohort_number"].nunique() > 1 else {}
 
     def typical_targets(self) -> dict[str, float]:
-        """The pooled median of each value to forecast; NaN if too few people have it."""
+        """The pooled median of each continuous target, by its column; NaN if too few people have it."""
         pairs = self.pairs
-        return {name: Pooled(pairs[f"target_{name}"], pairs["person"], self.fewest).median() for name in CEILINGS}
+        return {
+            target.column: Pooled(pairs[target.answer], pairs["person"], self.fewest).median()
+            for target in self.task.continuous
+        }
+
+    def typical_change(self, target: Target, *, linear: bool = False) -> float:
+        """About how far a target lies from its last value; with `linear`, on the scale of `Target.to_linear`."""
+        scale = target.to_linear if linear else np.asarray
+        truth, last = (scale(self.pairs[name].to_numpy()) for name in (target.answer, f"mr_{target.column}"))
+        # If too few people have it twice, or it never changes, the differences between people set the size.
+        sizes = (Pooled(values, self.pairs["person"], self.fewest).spread() for values in (truth - last, truth))
+        return next((size for size in sizes if size > 0), 1.0)
 
     def target_shares(self) -> np.ndarray:
-        return class_shares(self.pairs["target_dx"], self.pairs["person"], self.fewest)
+        return class_shares(self.diagnoses, self.pairs["person"], self.fewest)
 
     def blind(self) -> "Panel":
         """Without the answers."""
-        return Panel(self.visits, self.pairs.drop(columns=[f"target_{name}" for name in TARGETS], errors="ignore"))
+        return replace(self, pairs=self.pairs.drop(columns=self._answers, errors="ignore"))
 
 
-def as_forecast(
-    probabilities: np.ndarray | None = None,
-    mmse: np.ndarray | None = None,
-    ventricles_icv: np.ndarray | None = None,
-    **intervals: np.ndarray,
-) -> pd.DataFrame:
-    """A forecast frame: probabilities that sum to 1, values within range, NaN for what is not given."""
-    columns = {"mmse": mmse, "ventricles_icv": ventricles_icv, **intervals}
-    found = {
-        name: np.clip(np.asarray(values, float), 0, CEILINGS["mmse" if name.startswith("mmse") else "ventricles_icv"])
-        for name, values in columns.items()
-        if values is not None
-    }
-    if probabilities is not None:
-        shares = np.asarray(probabilities, float)
-        with np.errstate(invalid="ignore"):
-            found |= dict(zip(PROBABILITIES, (shares / shares.sum(axis=1, keepdims=True)).T, strict=True))
-    return pd.DataFrame({name: found.get(name, np.nan) for name in [*FORECAST, *intervals]})
+def last_or_typical(last: ArrayLike, typical: ArrayLike) -> np.ndarray:
+    """The last values, or the training median for someone who has none. With no median, nobody gets a value."""
+    return np.where(np.isnan(last) | np.isnan(typical), typical, last)
 
 
 def years_ahead(pairs: pd.DataFrame) -> np.ndarray:
@@ -108,19 +110,22 @@ class Objective:
     A term that the training or validation people cannot give is left out.
     """
 
-    def __init__(self, train: pd.DataFrame, validation: Panel, targets: Iterable[str] = TARGETS) -> None:
+    def __init__(self, train: pd.DataFrame, validation: Panel, targets: Iterable[Target] | None = None) -> None:
         """`train` is the training visits or pairs, whose spread scales the errors."""
-        prefix = "" if "dx" in train else "target_"
-        self.truth = {name: validation.pairs[f"target_{name}"].to_numpy() for name in targets}
-        self.spread = {name: float(train[prefix + name].std()) for name in self.truth}
+        self.truth = {
+            target: validation.pairs[target.answer].to_numpy() for target in targets or validation.task.targets
+        }
+        self.spread = {
+            target: float(train[target.column if "dx" in train else target.answer].std()) for target in self.truth
+        }
 
     def __call__(self, forecast: pd.DataFrame) -> float:
         terms = []
-        for name, truth in self.truth.items():
-            if np.isnan(self.spread[name]) or np.isnan(truth).all():
+        for target, truth in self.truth.items():
+            if np.isnan(self.spread[target]) or np.isnan(truth).all():
                 continue
-            if name != "dx":
-                terms.append(metrics.pooled_mae(truth, forecast[name].to_numpy()) / (self.spread[name] or 1))
+            if target.kind == "continuous":
+                terms.append(metrics.pooled_mae(truth, forecast[target.name].to_numpy()) / (self.spread[target] or 1))
             elif metrics.class_pairs(truth):
                 probabilities = np.column_stack([forecast[column].to_numpy() for column in PROBABILITIES])
                 terms.append(-metrics.mauc(truth, probabilities) - metrics.bca(truth, probabilities))

@@ -11,11 +11,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from cohortcast.models.panel import FORECAST, INTERVALS, PROBABILITIES, Objective, Panel, as_forecast
+from cohortcast.models.panel import Objective, Panel
+from cohortcast.models.paper import PAPER
+from cohortcast.models.task import PROBABILITIES, Task
 from cohortcast.models.training.failures import ModelError
 from cohortcast.models.training.search import Fold, Params, Plan, Search, Tuned
 
 _PARAMS_FILE = "cohortcast-params.json"
+_TASK_FILE = "cohortcast-task.json"
 
 
 class Forecaster:
@@ -34,6 +37,8 @@ class Forecaster:
     cost: ClassVar[tuple[float, float]] = (1.0, 1.0)
     # True if all folds should go to one GPU together.
     stacks: ClassVar[bool] = False
+    # What it was trained for, which is saved with it.
+    task: Task = PAPER
 
     def __init__(self, params: Params | None = None, plan: Plan | None = None) -> None:
         self.params = {**self.defaults, **(params or {})}
@@ -90,8 +95,11 @@ class Forecaster:
             while trial := search.ask_new():
                 with search.attempt(trial):
                     model = cls(trial.params, plan)
+                    model.task = train.task
                     model.fit(train, validation)
-                    search.tell(trial, objective(model.forecast(validation.blind())), model.to_archive)
+                    forecast = model.forecast(validation.blind())
+                    _require_targets(forecast, train.task)
+                    search.tell(trial, objective(forecast.reindex(columns=train.task.outputs)), model.to_archive)
             tuned.append(Tuned(search.best, search.finished))
         return tuned
 
@@ -104,6 +112,7 @@ class Forecaster:
         ):
             self.save(Path(folder))
             Path(folder, _PARAMS_FILE).write_text(json.dumps(self.params))
+            Path(folder, _TASK_FILE).write_text(json.dumps(self.task.to_dict()))
             for path in sorted(Path(folder).rglob("*")):
                 zip_.write(path, path.relative_to(folder))
         return buffer.getvalue()
@@ -113,24 +122,42 @@ class Forecaster:
         with TemporaryDirectory() as folder, zipfile.ZipFile(io.BytesIO(archive)) as zip_:
             zip_.extractall(folder)
             model = cls(json.loads(Path(folder, _PARAMS_FILE).read_text()), plan)
+            # Release 0.1.0 saved no task, since it knew only the paper's.
+            if (saved := Path(folder, _TASK_FILE)).exists():
+                model.task = Task.from_dict(json.loads(saved.read_text()))
             model.load(Path(folder))
         return model
 
 
 def checked_forecast(name: str, model: Forecaster, panel: Panel) -> pd.DataFrame:
     """A model's forecast, made without the answers. It must cover every row of a target, or none."""
+    task = panel.task
     if panel.pairs.empty:
-        return pd.DataFrame(columns=FORECAST, dtype=float)
+        return pd.DataFrame(columns=task.outputs, dtype=float)
     given = model.forecast(panel.blind())
-    if not isinstance(given, pd.DataFrame) or len(given) != len(panel.pairs) or not set(given) & set(FORECAST):
+    if not isinstance(given, pd.DataFrame) or len(given) != len(panel.pairs) or not set(given) & set(task.outputs):
         raise ModelError(f"The model {name} must return one row for each of panel.pairs; build it with as_forecast.")
-    values = {column: given[column].to_numpy(float) for column in (*FORECAST[3:], *INTERVALS) if column in given}
+    _require_targets(given, task)
     shares = given.reindex(columns=PROBABILITIES).to_numpy(float)
-    forecast = as_forecast(shares, **values)
+    forecast = task.frame(shares, dict(given.items()))
     gaps = forecast.isna()
-    if (gaps.any() & ~gaps.all()).any() or (shares < 0).any() or np.isinf(shares).any():
+    if (
+        (gaps.any() & ~gaps.all()).any()
+        or (shares < 0).any()
+        or np.isinf(shares).any()
+        or np.isinf(forecast).any(axis=None)
+    ):
         raise ModelError(
             f"The model {name} left some visits without a valid forecast, so it cannot be scored on the same "
             "visits as the others. If it diverged, give it more --trials."
         )
     return forecast
+
+
+def _require_targets(forecast: pd.DataFrame, task: Task) -> None:
+    """A model that was written for the paper's task knows nothing of other targets."""
+    unknown = [name for name in task.outputs if name not in PAPER.outputs and name not in forecast]
+    if unknown:
+        raise ModelError(
+            f"It gives no forecast of {', '.join(unknown)}. Leave it out of this run, or make it follow panel.task."
+        )

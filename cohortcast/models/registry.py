@@ -4,6 +4,7 @@ from importlib import import_module
 from importlib.metadata import entry_points
 
 from cohortcast.errors import UserError, require_known
+from cohortcast.models.estimator import Estimator, is_estimator, wrap
 from cohortcast.models.protocol import Forecaster
 
 BUILT_IN = {
@@ -14,11 +15,16 @@ BUILT_IN = {
     "minimal-rnn": "rnn:MinimalRNN",
     "ad-map": "ad_map:ADMap",
     "l2c-delta": "delta:L2CDelta",
+    "mixed": "mixed:Mixed",
 }
+# A name, a class, a scikit-learn estimator, or an estimator after the name that it should have.
+Model = str | type[Forecaster] | Estimator | tuple[str, Estimator]
 
 
-def get_model(model: str | type[Forecaster]) -> tuple[str, type[Forecaster]]:
-    """A model's name and class, given either."""
+def get_model(model: Model) -> tuple[str, type[Forecaster]]:
+    """A model's name and class."""
+    if is_estimator(model):
+        model = wrap(model)
     if isinstance(model, str) and model in BUILT_IN:
         module, _, class_name = BUILT_IN[model].partition(":")
         return model, getattr(import_module(f"cohortcast.models.{module}"), class_name)
@@ -33,7 +39,10 @@ def get_model(model: str | type[Forecaster]) -> tuple[str, type[Forecaster]]:
                 f"The plug-in of the model '{model}' cannot be imported: {error!r}. Reinstall it."
             ) from None
     if not (isinstance(found, type) and issubclass(found, Forecaster)):
-        raise UserError(f"{found!r} is not a model: pass a name, or a subclass of cohortcast.models.Forecaster.")
+        raise UserError(
+            f"{found!r} is not a model: pass a name, a subclass of cohortcast.models.Forecaster, or a "
+            "scikit-learn estimator such as Ridge()."
+        )
     if isinstance(model, str):
         return model, found
     # A subclass does not inherit its parent's name, under which its results would pass as the parent's.

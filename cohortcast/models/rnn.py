@@ -5,16 +5,15 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from cohortcast.models.panel import Panel, as_forecast
+from cohortcast.models.panel import Panel
+from cohortcast.models.paper import RNN_MEASURES
 from cohortcast.models.parts.rnn_cell import CLASSES, Months, Recurrent, roll_out
-from cohortcast.models.privacy.pooling import Pooled, class_shares
+from cohortcast.models.privacy.pooling import Pooled, class_shares, where_known
 from cohortcast.models.training.failures import ModelError
 from cohortcast.models.training.networks import NetworkForecaster
 from cohortcast.models.training.stack import Tensors
-from cohortcast.schema.catalogue import L2C_REGIONS
+from cohortcast.schema.catalogue import L2C_MEASURES, MARKER
 
-# The volumes are raw: ventricles are divided by ICV only after both are forecast.
-MEASURES = ["mmse", "cdr_global", *L2C_REGIONS, "icv"]
 _DROPOUTS = [0.0, 0.1, 0.2, 0.3, 0.4, 0.5]
 _FORECAST_PEOPLE = 2048
 # Some people's months, which of the panel's pairs are theirs, and where each lies among the months.
@@ -46,13 +45,20 @@ class MinimalRNN(NetworkForecaster):
     cost = (5.0, 35.0)
     patience = 25
 
+    @property
+    def measures(self) -> dict[str, str]:
+        """What it reads and forecasts each month, with each one's column: the published measures, then the task's."""
+        extra = {name: MARKER + name for name in self.task.extra_inputs if name not in RNN_MEASURES}
+        return {name: name for name in RNN_MEASURES} | extra
+
     def statistics(self, train: Panel) -> dict[str, np.ndarray]:
         visits, person = train.visits, train.visits["person"]
-        pooled = [Pooled(visits[name], person, train.fewest) for name in MEASURES]
+        pooled = [Pooled(visits[name], person, train.fewest) for name in self.measures.values()]
         mean = np.array([own.mean() for own in pooled])
         # A measure in which few people differ is scaled by its size.
         sd = np.array([own.spread() or abs(centre) / 10 or 1 for own, centre in zip(pooled, mean, strict=True)])
-        start = np.concatenate([np.nan_to_num(class_shares(visits["dx"], person, train.fewest)), 0 * mean])
+        shares = np.nan_to_num(class_shares(visits["dx"], person, train.fewest))
+        start = np.concatenate([shares, where_known(0, mean)])
         return {"mean": mean, "sd": np.nan_to_num(sd, nan=1), "start": start.astype(np.float32)}
 
     def prepare(self, train: Panel) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
@@ -85,17 +91,24 @@ class MinimalRNN(NetworkForecaster):
         output = np.empty((sum(len(pairs) for _, pairs, _ in encoded), len(start)))
         for months, pairs, places in encoded:
             output[pairs] = roll_out(weights, months, self.tensor(start)[None, None]).filled[0, places].cpu().numpy()
-        values = dict(zip(MEASURES, (output[:, CLASSES:] * self.arrays["sd"] + self.arrays["mean"]).T, strict=True))
+        values = dict(
+            zip(self.measures, (output[:, CLASSES:] * self.arrays["sd"] + self.arrays["mean"]).T, strict=True)
+        )
         probabilities = output[:, :CLASSES] * (start[:CLASSES] > 0)
-        return as_forecast(probabilities, values["mmse"], values["ventricles"] / values["icv"])
+        ratios = [
+            target.name for target in self.task.continuous if target.name in L2C_MEASURES and target.name not in values
+        ]
+        values |= {name: values[name.removesuffix("_icv")] / values["icv"] for name in ratios}
+        return self.task.frame(probabilities, values)
 
     def _grid(self, visits: pd.DataFrame) -> dict[str, np.ndarray]:
         """Each person's visits by whole month. Where two share a month, the later value wins."""
         step = _whole_months(visits["month"] - visits.groupby("person")["month"].transform("min"))
-        monthly = visits[["dx", *MEASURES]].groupby([visits["person"].to_numpy(), step]).last()
+        columns = list(self.measures.values())
+        monthly = visits[["dx", *columns]].groupby([visits["person"].to_numpy(), step]).last()
         dx = monthly["dx"].to_numpy()[:, None]
         classes = np.where(np.isnan(dx) | ~self.arrays["start"][:CLASSES].any(), np.nan, dx == np.arange(CLASSES))
-        values = np.hstack([classes, (monthly[MEASURES].to_numpy() - self.arrays["mean"]) / self.arrays["sd"]])
+        values = np.hstack([classes, (monthly[columns].to_numpy() - self.arrays["mean"]) / self.arrays["sd"]])
         person, slot = monthly.index.codes[0], monthly.groupby(level=0).cumcount().to_numpy()
         shape = (person.max(initial=-1) + 1, slot.max(initial=0) + 1)
         grid: dict[str, np.ndarray] = {

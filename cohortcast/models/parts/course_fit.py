@@ -77,7 +77,8 @@ class SparseLogisticModel(LogisticModel):
     def _compute_initial_values_for_model_parameters(self, dataset: Dataset) -> dict[str, Tensor]:
         """leaspy's own starting point, with the per-person slopes computed in one pass."""
         scaled = self._scaled
-        ages = scaled * 0 + scaled.index.get_level_values("TIME").to_numpy()[:, None]
+        times = scaled.index.get_level_values("TIME")
+        ages = pd.DataFrame(dict.fromkeys(scaled.columns, times.to_numpy()), scaled.index).where(scaled.notna())
         ages -= ages.groupby(level="ID").transform("mean")
         slopes = ((ages * scaled).groupby(level="ID").sum() / (ages**2).groupby(level="ID").sum()).mean()
         start = {

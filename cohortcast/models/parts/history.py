@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cohortcast.models.panel import COVARIATES, Panel
+from cohortcast.models.privacy.pooling import where_known
 from cohortcast.schema.catalogue import L2C_MEASURES
 
 # Older values count half as much for each of these spans of months.
@@ -26,16 +27,18 @@ def states(panel: Panel, *, trend: bool) -> tuple[pd.DataFrame, np.ndarray]:
     person, month = panel.visits["person"].to_numpy(), panel.visits["month"].to_numpy()
     columns = {f"{name}.value": first[name] for name in COVARIATES}
     columns["age.value"] = panel.visits["age"].to_numpy()[visit]
+    volumes = [*_VOLUMES, *(target.column for target in panel.task.continuous if target.proportional)]
     for name in (name.removeprefix("time_since_mr_") for name in panel.features if name.startswith("time_since_mr_")):
-        scale = np.log if name in _VOLUMES else np.asarray
+        scale = np.log if name in volumes else np.asarray
         last = scale(first[f"mr_{name}"].to_numpy())
         own = {"value": last, "stale": _log_years(first[f"time_since_mr_{name}"] - ahead)}
         if trend:
             summaries = _trend(person, month, scale(panel.visits[name].to_numpy(float)))
-            own |= {key: values[visit] - last * (key in ("mean", "level")) for key, values in summaries.items()}
+            own |= {key: where_known(values[visit], last) for key, values in summaries.items()}
+            own |= {key: own[key] - last for key in ("mean", "level")}
         if name == "dx":
-            own |= {"best": first["best_dx"] - last, "worst": first["worst_dx"] - last, "mci": (last == 1) + 0 * last}
-            own |= {"settled": _log_years(first["time_since_milder"] - ahead)}
+            own |= {"best": first["best_dx"] - last, "worst": first["worst_dx"] - last}
+            own |= {"mci": where_known(last == 1, last), "settled": _log_years(first["time_since_milder"] - ahead)}
         columns |= {f"{name}.{key}": values for key, values in own.items()}
     return pd.DataFrame(columns), np.cumsum(new) - 1
 

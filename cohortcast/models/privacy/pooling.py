@@ -111,6 +111,11 @@ def on_grid(values: ArrayLike, finest: ArrayLike) -> np.ndarray:
     return np.round(values / step) * step
 
 
+def where_known(values: ArrayLike, statistic: ArrayLike) -> np.ndarray:
+    """The values, and NaN wherever the statistic is NaN."""
+    return np.where(np.isnan(statistic), np.nan, values)
+
+
 def half_octaves(values: ArrayLike) -> np.ndarray:
     return 2 ** (np.round(2 * np.log2(values)) / 2)
 

@@ -11,28 +11,30 @@ from cohortcast.models.boosted import L2CXGBnw
 from cohortcast.models.carry_forward import CarryForward
 from cohortcast.models.delta import L2CDelta
 from cohortcast.models.fnn import L2CFNN
-from cohortcast.models.panel import CEILINGS, Panel, coarse
+from cohortcast.models.panel import Panel, coarse
+from cohortcast.models.paper import PAPER
 from cohortcast.models.parts.history import states
 from cohortcast.models.parts.rnn_cell import CLASSES
 from cohortcast.models.parts.scaling import quantile_knots, rank_table
-from cohortcast.models.privacy.pooling import FEWEST, Pooled, half_octaves, on_grid, rounded_shares
+from cohortcast.models.privacy.pooling import FEWEST, Pooled, half_octaves, on_grid, rounded_shares, where_known
 from cohortcast.models.protocol import Forecaster
 from cohortcast.models.rnn import MinimalRNN
 from cohortcast.models.training.failures import ModelError
 from cohortcast.models.training.search import Fold
 
+_VALUES = [target.name for target in PAPER.continuous]
 # The built-in models, each with arrays by which a subclass's saved model can be told.
 KINDS = {
-    CarryForward: {"shares", *CEILINGS},
-    L2CXGBnw: {"transitions", *CEILINGS},
-    L2CFNN: {"classes", "ranks.mmse"},
+    CarryForward: {"shares", *_VALUES},
+    L2CXGBnw: {"transitions", *_VALUES},
+    L2CFNN: {"classes", *(f"ranks.{name}" for name in _VALUES)},
     MinimalRNN: {"mean", "sd", "start", "weight.head"},
     ADMap: {"ends", "usable", "typical_age"},
     L2CDelta: {"centre", "spread", "whole_scores"},
 }
 Arrays = dict[str, np.ndarray]
 _PER_FEATURE = [f"course.{name}" for name in ("g", "v0", "mixing", "noise_std")]
-_PER_MEASURE = {"mean", "centre", "typical", "typical_age", *CEILINGS}
+_PER_MEASURE = {"mean", "centre", "typical", "typical_age", *_VALUES}
 
 
 def looks_built_in(archive: bytes) -> bool:
@@ -60,7 +62,7 @@ def pool(model: Forecaster, fold: Fold) -> None:
         # These two have learnt on their own scales, which are rounded where enough people are behind them.
         case MinimalRNN():
             new = model.statistics(train)
-            model.arrays = old | {"mean": old["mean"] + 0 * new["mean"], "start": new["start"]}
+            model.arrays = old | {"mean": where_known(old["mean"], new["mean"]), "start": new["start"]}
             model.arrays = _blurred(model)
         case L2CDelta():
             model.arrays = _without_rare(model, train)
@@ -92,7 +94,11 @@ def _without_rare(model: L2CDelta, train: Panel) -> Arrays:
     # The flag for a missing measure was set for nearly everyone, so its weights move into the bias.
     flags = (rare & ~np.isnan(old["spread"]))[[name.endswith(".value") for name in state]]
     bias = old["weight.layer0_bias"] + old["weight.layer0"][:, len(rare) :][:, flags].sum(axis=1, keepdims=True)
-    return old | {"centre": old["centre"] + 0 * new["centre"], "typical": new["typical"], "weight.layer0_bias": bias}
+    return old | {
+        "centre": where_known(old["centre"], new["centre"]),
+        "typical": new["typical"],
+        "weight.layer0_bias": bias,
+    }
 
 
 def _weights(arrays: Arrays) -> Arrays:
@@ -107,12 +113,12 @@ def _blurred(model: Forecaster) -> Arrays:
         case ADMap() if old["usable"][2:].any():
             raise ModelError("its scales end at the largest and smallest training volumes")
         case ADMap():
-            ends = np.vstack([old["ends"][:2], np.nan * old["ends"][2:]])
+            ends = np.vstack([old["ends"][:2], np.full_like(old["ends"][2:], np.nan)])
             return old | {"ends": ends, "typical_age": _typical(old["typical_age"])}
         case CarryForward():
-            return {name: _typical(old[name]) for name in CEILINGS} | {"shares": _shares(old["shares"])}
+            return {name: _typical(old[name]) for name in _VALUES} | {"shares": _shares(old["shares"])}
         case MinimalRNN():
-            start = np.concatenate([_shares(old["start"][:CLASSES]), 0 * old["mean"]], dtype=np.float32)
+            start = np.concatenate([_shares(old["start"][:CLASSES]), where_known(0, old["mean"])], dtype=np.float32)
             mean, sd = _scale(old["mean"], old["sd"])
             return old | {"mean": mean, "sd": np.nan_to_num(sd, nan=1), "start": start}
         case L2CDelta():
@@ -131,7 +137,7 @@ def _shares(shares: np.ndarray) -> np.ndarray:
 
 def _scale(centre: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     centre = on_grid(centre, np.maximum(spread / 4, np.abs(centre) / 64))
-    return centre, half_octaves(spread) + 0 * centre
+    return centre, where_known(half_octaves(spread), centre)
 
 
 def _pooled_tables(old: Arrays, people: int) -> Arrays:
@@ -152,7 +158,7 @@ def _pooled_tables(old: Arrays, people: int) -> Arrays:
             median, knots = quantile_knots(pooled, ceilings=True)
             new[f"median.{name}"] = coarse(on_grid(median, pooled.spread() / 4))
             new[f"knots.{name}"] = coarse(on_grid(knots, pooled.spread() / 4))
-    for name in CEILINGS:
+    for name in _VALUES:
         values = old[f"ranks.{name}"][1]
         share = measured.get(f"time_since_mr_{name}", 0)
         new[f"ranks.{name}"] = rank_table(Pooled(values, owners(values, share)))

@@ -69,6 +69,7 @@ class _Study:
     """One fold's data, prepared once for all of its trials."""
 
     def __init__(self, model: NetworkForecaster, search: Search, train: Panel, validation: Panel) -> None:
+        model.task = train.task
         rows, spread = model.prepare(train)
         self.model, self.search = model, search
         self.data = {name: model.tensor(values) for name, values in rows.items()}
@@ -91,7 +92,7 @@ class _Attempt:
     def start(cls, study: _Study, trial: Trial) -> "_Attempt":
         base = study.model
         model = type(base)(base.published | trial.params if trial.params else base.params, base.plan)
-        model.arrays = base.arrays
+        model.task, model.arrays = base.task, base.arrays
         if base.plan.quick and not trial.params:
             # A small cohort gets smaller batches, or an epoch would be only a step or two.
             rows = len(next(iter(study.data.values())))

@@ -1,0 +1,56 @@
+"""The task of Zhang et al. (2024), and every setting that belongs to one of its measures."""
+
+import numpy as np
+import pandas as pd
+
+from cohortcast.models.task import DIAGNOSIS, Target, Task
+from cohortcast.schema.catalogue import L2C_REGIONS
+
+MMSE = Target("mmse", minimum=0, maximum=30, unit="points")
+VENTRICLES = Target("ventricles_icv", minimum=0, maximum=1, proportional=True)
+PAPER = Task((DIAGNOSIS, MMSE, VENTRICLES))
+
+# XGBoost's rounds, and the edges of its windows in months since the target was last measured.
+ROUNDS = {"dx": 500, "mmse": 750, "ventricles_icv": 900}
+WINDOWS = {
+    "dx": [0, 8, 15, 27, 39, 60, 500],
+    "mmse": [0, 9, 15, 27, 39, 54, 500],
+    "ventricles_icv": [0, 9, 15, 30, 500],
+}
+# The rounds of the second booster, for people without dementia, which only the MMSE has.
+MILD_ROUNDS = {"mmse": 350}
+# The target whose settings any other measure borrows.
+TYPICAL = "mmse"
+
+# MinimalRNN's volumes are raw: a region is divided by ICV only after both are forecast.
+RNN_MEASURES = ["mmse", "cdr_global", *L2C_REGIONS, "icv"]
+
+# AD-Map's scores, each with its value in health and at its worst; its volumes; and those that grow with disease.
+COURSE_SCORES = {"mmse": (30, 0), "cdr_global": (0, 3)}
+COURSE_VOLUMES = [f"{region}_icv" for region in L2C_REGIONS]
+GROWING = ["ventricles_icv"]
+
+# The size of a typical change: MMSE points, and the logarithm of the ventricles' growth.
+TYPICAL_CHANGE = {"mmse": 2.0, "ventricles_icv": 0.1}
+# The measures that a cohort or a person tends to lack together, and how readily l2c-delta's training hides each.
+MODALITIES = {r"(?!marker_).*icv": 1, "marker_.*": 1, "dx": 0.3, "mmse": 0.15}
+MODALITIES |= dict.fromkeys(["cdr_global", "apoe4", "education_years", "married"], 1)
+
+# The measures whose training ranges a model's card gives, besides its targets.
+PROFILED = ["age", "education_years", "mmse", "hippocampus_icv", "ventricles_icv", "whole_brain_icv", "icv"]
+
+
+def as_forecast(
+    probabilities: np.ndarray | None = None,
+    mmse: np.ndarray | None = None,
+    ventricles_icv: np.ndarray | None = None,
+    **others: np.ndarray,
+) -> pd.DataFrame:
+    """A forecast frame: probabilities that sum to 1, values within range, NaN for what is not given.
+
+    Any other target goes under its name, as in `cdr_sb=`, and an interval as in `cdr_sb_lower=`.
+    """
+    given = {"mmse": mmse, "ventricles_icv": ventricles_icv, **others}
+    values = {name: np.asarray(own, float) for name, own in given.items() if own is not None}
+    frame = PAPER.frame(probabilities, values)
+    return frame.assign(**{name: own for name, own in values.items() if name not in frame})
