@@ -57,8 +57,6 @@ class Mixed(Forecaster):
         markers = [MARKER + name for name in self.task.markers if name != target.name]
         first = visits.groupby("person")[["age", *COVARIATES, *markers, "dx"]].first()
         dx = first.pop("dx")
-        if target.kind == "ordinal":
-            return first
         return first.assign(impaired=dx.clip(upper=1), demented=(dx - 1).clip(lower=0))
 
     def _design(self, target: Target, visits: pd.DataFrame, scales: dict[str, np.ndarray]) -> tuple[np.ndarray, Sums]:
@@ -66,8 +64,11 @@ class Mixed(Forecaster):
         scaled = (baseline.to_numpy(float) - scales["centre"]) / scales["spread"]
         x = np.column_stack([np.ones(len(scaled)), np.nan_to_num(scaled).clip(-_FARTHEST, _FARTHEST)])
         years = (visits["month"] - visits.groupby("person")["month"].transform("min")).to_numpy() / 12
-        values = (target.to_linear(visits[target.column].to_numpy()) - scales["level"][0]) / scales["level"][1]
-        return x, Sums.of(baseline.index.get_indexer(visits["person"]), years, values, len(x))
+        owner = baseline.index.get_indexer(visits["person"])
+        values = (
+            target.to_linear(visits[target.column].to_numpy()) - _origins(target, visits, scales["level"][0])[owner]
+        )
+        return x, Sums.of(owner, years, values / scales["level"][1], len(x))
 
     def _predicted(self, target: Target, panel: Panel) -> tuple[np.ndarray, np.ndarray]:
         """The mean and standard deviation at each pair, on the scale of `Target.to_linear`."""
@@ -80,7 +81,7 @@ class Mixed(Forecaster):
         years = (panel.pairs["target_month"].to_numpy() - starts.to_numpy()[owner]) / 12
         growth = Growth(own["fixed"], own["factor"], own["noise_variance"])
         mean, sd = growth.predict(*self._design(target, panel.visits, own), owner, years)
-        return own["level"][0] + own["level"][1] * mean, own["level"][1] * sd
+        return _origins(target, panel.visits, own["level"][0])[owner] + own["level"][1] * mean, own["level"][1] * sd
 
     def _raw(self, panel: Panel) -> pd.DataFrame:
         shares, values = None, {}
@@ -97,3 +98,13 @@ class Mixed(Forecaster):
                 values[f"{target.name}_lower{suffix}"] = natural(mean - reach)
                 values[f"{target.name}_upper{suffix}"] = natural(mean + reach)
         return self.task.frame(shares, values)
+
+
+def _origins(target: Target, visits: pd.DataFrame, mean: float) -> np.ndarray:
+    """What each person's values count from: the training mean, but for the diagnosis their own first one.
+
+    A cohort in which everyone starts healthy cannot show that those who start ill stay so.
+    """
+    if target.kind == "ordinal":
+        return visits.groupby("person")["dx"].first().fillna(mean).to_numpy()
+    return np.full(visits["person"].nunique(), mean)
