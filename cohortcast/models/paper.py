@@ -1,5 +1,7 @@
 """The task of Zhang et al. (2024), and every setting that belongs to one of its measures."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -7,7 +9,7 @@ from cohortcast.models.task import DIAGNOSIS, Target, Task
 from cohortcast.schema.catalogue import L2C_REGIONS
 
 MMSE = Target("mmse", minimum=0, maximum=30, unit="points")
-VENTRICLES = Target("ventricles_icv", minimum=0, maximum=1, proportional=True)
+VENTRICLES = Target("ventricles_icv", minimum=0, maximum=1, proportional=True, stem="ventricles")
 PAPER = Task((DIAGNOSIS, MMSE, VENTRICLES))
 
 # XGBoost's rounds, and the edges of its windows in months since the target was last measured.
@@ -38,6 +40,36 @@ MODALITIES |= dict.fromkeys(["cdr_global", "apoe4", "education_years", "married"
 
 # The measures whose training ranges a model's card gives, besides its targets.
 PROFILED = ["age", "education_years", "mmse", "hippocampus_icv", "ventricles_icv", "whole_brain_icv", "icv"]
+
+
+class Wording(NamedTuple):
+    """How a target reads in a heading, in its score's label, in a sentence, and as what a visit may have."""
+
+    title: str
+    score: str
+    in_full: str
+    finding: str
+
+
+_WORDING = {
+    "diagnosis": Wording("diagnosis", "diagnosis mAUC", "diagnosis", "diagnosis"),
+    "mmse": Wording("MMSE", "MMSE error", "MMSE", "MMSE"),
+    "ventricles_icv": Wording(
+        "ventricles", "ventricle error", "ventricle volume over intracranial volume", "scan with ventricles and ICV"
+    ),
+}
+
+
+def wording(target: Target) -> Wording:
+    name = target.name
+    return _WORDING.get(name) or Wording(name, f"{name} error", name, f"value of {name}")
+
+
+def stored_task(settings: dict) -> Task:
+    """The task of a stored run, or of a model's card. Release 0.1.0 recorded only its markers."""
+    if "task" in settings:
+        return Task.from_dict(settings["task"])
+    return Task(PAPER.targets, tuple(settings["markers"]), markers_make_visits=False)
 
 
 def as_forecast(

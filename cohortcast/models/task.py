@@ -27,6 +27,8 @@ class Target:
     unit: str = ""
     # True for a volume, which is positive and changes in proportion to its size.
     proportional: bool = False
+    # What its metrics' names start with, where that is not its name.
+    stem: str = ""
 
     @property
     def column(self) -> str:
@@ -44,6 +46,14 @@ class Target:
     def outputs(self) -> list[str]:
         """Its columns of a forecast, apart from intervals."""
         return PROBABILITIES if self.kind == "ordinal" else [self.name]
+
+    @property
+    def metric(self) -> str:
+        """The score by which models are ranked."""
+        return "mauc" if self.kind == "ordinal" else self.metric_of("mae")
+
+    def metric_of(self, statistic: str) -> str:
+        return f"{self.stem or self.name}_{statistic}"
 
     def clip(self, values: ArrayLike) -> np.ndarray:
         low, high = -np.inf if self.minimum is None else self.minimum, np.inf if self.maximum is None else self.maximum
@@ -67,6 +77,8 @@ class Task:
 
     targets: tuple[Target, ...]
     markers: tuple[str, ...] = ()
+    # False for release 0.1.0's models, to which a timepoint with nothing but a marker was no visit.
+    markers_make_visits: bool = True
 
     @property
     def continuous(self) -> list[Target]:
@@ -87,6 +99,10 @@ class Task:
         """The columns that every forecast has."""
         return [*PROBABILITIES, *(target.name for target in self.continuous)]
 
+    @property
+    def metrics(self) -> list[str]:
+        return [target.metric for target in self.targets]
+
     def frame(self, probabilities: ArrayLike | None, values: Mapping[str, ArrayLike]) -> pd.DataFrame:
         """A forecast of these targets alone: probabilities that sum to 1, values in range, NaN for what is not given.
 
@@ -104,8 +120,9 @@ class Task:
         return pd.DataFrame(found)
 
     def to_dict(self) -> dict:
-        return {"targets": [asdict(target) for target in self.targets], "markers": list(self.markers)}
+        return asdict(self) | {"targets": [asdict(target) for target in self.targets], "markers": list(self.markers)}
 
     @classmethod
     def from_dict(cls, saved: dict) -> "Task":
-        return cls(tuple(Target(**target) for target in saved["targets"]), tuple(saved["markers"]))
+        targets = tuple(Target(**target) for target in saved["targets"])
+        return cls(targets, tuple(saved["markers"]), saved["markers_make_visits"])
