@@ -147,6 +147,7 @@ def select(**arguments: Any) -> None:
 @option("--trials", type=int, help="Tuning trials per fold.  [default: none for quick, as published for paper]")
 @seed
 @device
+@option("--targets", default="", metavar="T,U", help="diagnosis, or any numeric measures.  [default: the paper's]")
 @option("--markers", default="", metavar="A,B", help="More measures for the L2C features, such as adas13,fdg.")
 @option("--landmark", type=float, metavar="MONTHS", help="What is known by then predicts the rest.  [default: half]")
 @option("--importance", is_flag=True, help="Also measure each measure's permutation importance.")
@@ -158,7 +159,7 @@ def select(**arguments: Any) -> None:
 def benchmark(**arguments: Any) -> None:
     """Train and compare models, and print the leaderboard.
 
-    The models are carry-forward, l2c-xgbnw, l2c-xgbw, l2c-fnn, minimal-rnn, ad-map, l2c-delta and any
+    The models are carry-forward, l2c-xgbnw, l2c-xgbw, l2c-fnn, minimal-rnn, ad-map, l2c-delta, mixed and any
     installed plug-in. An interrupted run resumes when the same command is given again.
     """
     show(cohortcast.benchmark(**arguments), "cohortcast report -o report.html, or cohortcast forecast")
@@ -173,7 +174,7 @@ def benchmark(**arguments: Any) -> None:
 @option("--as-of", metavar="YYYY-MM-DD", help="Use only what was recorded by this date, and count the months from it.")
 def forecast(**arguments: Any) -> None:
     """Store monthly forecasts from each person's whole history."""
-    show(cohortcast.forecast(**arguments), 'cohortcast sql "FROM dementia_risk", or "FROM forecasts"')
+    show(cohortcast.forecast(**arguments), 'cohortcast sql "FROM dementia_risk", or "FROM forecast_values"')
 
 
 @command

@@ -9,7 +9,10 @@ from support import Workspace, design_of, ingest_simulated
 
 import cohortcast
 from cohortcast import UserError
+from cohortcast.dataset.features import read_visits
 from cohortcast.models import Forecaster, as_forecast
+from cohortcast.models.paper import stored_task
+from cohortcast.schema import store
 
 
 @pytest.fixture
@@ -256,15 +259,19 @@ def test_a_users_own_marker_reaches_the_features_and_shows_in_the_importances(sp
     assert cohortcast.forecast("c", "marked", months=2, db=space.db).people == 150
 
 
-def test_a_lone_scans_marker_counts_from_the_next_visit_and_never_before(space):
+def test_a_lone_scans_marker_makes_a_visit_but_for_a_released_model_counts_from_the_next(space):
     rows = [
         f"{n},{month},{mmse},{fdg}"
         for n in range(3)
         for month, mmse, fdg in [(0, 29, ""), (12, "", 1.1), (24, 28, ""), (36, 27, "")]
     ]
     space.table("\n".join(["participant_id,month,mmse,fdg", *rows, ""]))
-    pairs = design_of(space.db, ["c"], folds=3, markers=["fdg"]).work.histories.pairs.head(3)
-    np.testing.assert_equal(pairs[["history_month", "mr_marker_fdg"]].to_numpy(), [[0, np.nan], [0, np.nan], [24, 1.1]])
+    pairs = design_of(space.db, ["c"], folds=3, markers=["fdg"]).work.histories.pairs.head(6)
+    expected = [[0, np.nan]] * 3 + [[12, 1.1]] * 2 + [[24, 1.1]]
+    np.testing.assert_equal(pairs[["history_month", "mr_marker_fdg"]].to_numpy(), expected)
+    with store.read(space.db) as con:
+        visits = read_visits(con, ["c"], task=stored_task({"markers": ["fdg"]})).head(3)
+    np.testing.assert_equal(visits[["month", "marker_fdg"]].to_numpy(), [[0, np.nan], [24, 1.1], [36, np.nan]])
 
 
 def test_several_training_cohorts_and_leaving_one_out(simulated):

@@ -66,7 +66,7 @@ def test_an_exported_model_gives_the_same_forecasts_without_the_training_data(be
     assert "for 2 people" in space.run("forecast", "--cohort", "c", "--from", file).stdout
     assert space.rows(VALUES) == benchmarked.rows(VALUES)
     card = json.loads(zipfile.ZipFile(file).read("model-card.json"))
-    assert (card["format_version"], card["training_cohorts"], card["training_data"]["people"]) == (1, ["adni"], 169)
+    assert (card["format_version"], card["training_cohorts"], card["training_data"]["people"]) == (2, ["adni"], 169)
     assert card["simulated"] and {row["cohort"] for row in card["accuracy"]} == {"adni", "macc"}
 
 
@@ -79,7 +79,7 @@ def test_a_damaged_or_newer_file_is_refused_by_name(benchmarked, damage, message
     data = file.read_bytes()
     if damage == "newer":
         with zipfile.ZipFile(file, "w") as archive:
-            archive.writestr("model-card.json", json.dumps(card | {"format_version": 2}))
+            archive.writestr("model-card.json", json.dumps(card | {"format_version": 3}))
     else:
         file.write_bytes(data[:9000] if damage == "cut" else data[:9000] + bytes([data[9000] ^ 1]) + data[9001:])
     with pytest.raises(UserError, match=rf"theirs\.zip {message}"):

@@ -12,6 +12,7 @@ import cohortcast
 from cohortcast.dataset.cuts import visits_by_date
 from cohortcast.dataset.features import months_ahead, panel_for, read_visits
 from cohortcast.models.panel import Panel
+from cohortcast.models.paper import PAPER
 from cohortcast.models.registry import BUILT_IN, get_model
 from cohortcast.models.task import PROBABILITIES, Target, Task
 from cohortcast.models.training.search import Plan
@@ -126,6 +127,7 @@ def rewritten_future(tmp_path_factory):
         f'[tables.visits]\nfiles = "*.csv"\n[tables.visits.columns]\n{columns}[tables.visits.markers]\ngait = "gait"\n',
     )
     markers, seen = ["gait", "mixed", "adas13", "fdg", "plasma_ptau217"], []
+    task = replace(PAPER, markers=tuple(markers))
     for n, name in enumerate("ab"):
         scans = first.assign(
             visit_date=pd.Timestamp("2011-01-02"),
@@ -151,9 +153,9 @@ def rewritten_future(tmp_path_factory):
         space.ingest(mapping, space.write(f"{name}.csv", pd.concat([before, scans, after]).to_csv(index=False)), name)
         cohortcast.define("mixed", "gait + coalesce(fdg, 0) + coalesce(age, 0)", db=space.db)
         with store.read(space.db) as con:
-            dated = visits_by_date(con, name, date(2011, 1, 1), markers)
+            dated = visits_by_date(con, name, date(2011, 1, 1), task)
         work = design_of(space.db, [name], landmark=12, markers=markers).work
-        seen.append([work.halves.blind(), panel_for(dated, months_ahead(dated, np.array([6.0])), markers)])
+        seen.append([work.halves.blind(), panel_for(dated, months_ahead(dated, np.array([6.0])), task)])
     return work.fold(0), seen
 
 
@@ -227,7 +229,7 @@ def own_fold(simulated_db):
         for month in histories:
             past, later = rows[rows["month"] <= month], rows[rows["month"] > month]
             answers = {target.answer: later[target.column].to_numpy() for target in OWN.targets}
-            parts.append(panel_for(past, later, OWN.extra_inputs).pairs.assign(target_dx=np.nan, **answers))
+            parts.append(panel_for(past, later, OWN).pairs.assign(target_dx=np.nan, **answers))
         pairs = pd.concat(parts).sort_values(["person", "history_month"], kind="stable", ignore_index=True)
         return Panel((rows if len(histories) > 1 else past).reset_index(drop=True), pairs, task=OWN)
 
@@ -252,7 +254,7 @@ def test_it_follows_any_targets_and_reads_the_markers(kind, own_fold):
         assert (truth - forecast[target.name]).abs().mean() < 0.5 * unchanged
     slower = held.visits.assign(marker_pace=0.5)
     later = held.pairs[["person", "target_month", "target_age"]].set_axis(["person", "month", "age"], axis=1)
-    changed = model.forecast(replace(panel_for(slower, later, OWN.extra_inputs), task=OWN))
+    changed = model.forecast(panel_for(slower, later, OWN))
     assert (changed["burden"] - forecast["burden"]).abs().mean() > 0.02
 
 

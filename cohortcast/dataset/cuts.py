@@ -11,6 +11,7 @@ import pandas as pd
 
 from cohortcast.dataset.features import read_visits
 from cohortcast.dataset.selections import PERSON
+from cohortcast.models.task import Task
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import COVARIATES, DAYS_PER_MONTH, VISIT_DAYS, VISIT_FIELDS
 from cohortcast.schema.definitions import stored_definitions, work_out
@@ -29,21 +30,19 @@ def day_of(when: date) -> int:
     return (when - date(1970, 1, 1)).days
 
 
-def visits_by_date(
-    con: Connection, name: str, when: date, markers: Sequence[str], among: str = "participants"
-) -> pd.DataFrame:
+def visits_by_date(con: Connection, name: str, when: date, task: Task, among: str = "participants") -> pd.DataFrame:
     """A selection's usable visits as they stood at the end of a day. People whose visits have no date have none."""
     _cut(con, [name], among, day=day_of(when))
-    return _visits_of(con, [name], markers, later=False).dropna(subset="visit_date")
+    return _visits_of(con, [name], task, later=False).dropna(subset="visit_date")
 
 
 def landmark_split(
-    con: Connection, visits: pd.DataFrame, months: float, markers: Sequence[str]
+    con: Connection, visits: pd.DataFrame, months: float, task: Task
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """The visits of the people with something on both sides of a month, numbered anew, and their inputs and targets."""
     names = list(visits["selection"].unique())
     _cut(con, names, "participants", months=months)
-    inputs, later = (_visits_of(con, names, markers, later=side) for side in (False, True))
+    inputs, later = (_visits_of(con, names, task, later=side) for side in (False, True))
     # A target keeps its stored time, but no value that was known by the landmark, such as an early scan.
     times = visits.loc[visits["month"] > months + 1e-9, [*_WHO, "clock_day", "month"]]
     targets = later.drop(columns="month").merge(times)
@@ -100,7 +99,7 @@ def _cut(con: Connection, names: list[str], among: str, *, months: float | None 
     _temporary(con, "cut_later", render("later_records", placed="cut_placed"), {"months": months, "day": day})
 
 
-def _visits_of(con: Connection, names: list[str], markers: Sequence[str], *, later: bool) -> pd.DataFrame:
+def _visits_of(con: Connection, names: list[str], task: Task, *, later: bool) -> pd.DataFrame:
     """The visits that the records on one side of the cut give. The later ones keep their stored places."""
     _temporary(con, "batch", f"FROM cut_records {'SEMI' if later else 'ANTI'} JOIN cut_later {_RECORD}")
     _temporary(
@@ -113,7 +112,7 @@ def _visits_of(con: Connection, names: list[str], markers: Sequence[str], *, lat
     for table in _DERIVED:
         _temporary(con, table, render(table))
     work_out(con, stored_definitions(con), markers="temp.markers")
-    visits = read_visits(con, names, markers=markers)
+    visits = read_visits(con, names, task=task)
     for table in _DERIVED:
         con.execute(f"DROP TABLE temp.{table}")
     return visits

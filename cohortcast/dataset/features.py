@@ -6,34 +6,19 @@ import numpy as np
 import pandas as pd
 
 from cohortcast.dataset.selections import require_selections
-from cohortcast.errors import UserError, require_known, some
+from cohortcast.errors import UserError, some
 from cohortcast.models.panel import Panel
+from cohortcast.models.paper import PAPER
+from cohortcast.models.task import Task
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import (
-    CATALOGUE,
-    DIAGNOSES,
     L2C_FEATURES,
     L2C_MEASURES,
-    L2C_REGIONS,
     MARKER,
     MARKER_NAME,
-    VISIT_FIELDS,
-    summaries_of,
 )
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
-
-
-def require_markers(con: Connection, cohorts: Sequence[str], markers: Sequence[str]) -> None:
-    """Each marker must be a numeric measure that these cohorts hold, and not among the L2C features already."""
-    numeric = [
-        name for name in VISIT_FIELDS if CATALOGUE[name].kind == "number" and name not in (*L2C_MEASURES, *L2C_REGIONS)
-    ]
-    chosen = "WHERE list_contains(?, cohort)"
-    held = store.filled_columns(con, f"timepoints {chosen}", numeric, cohorts)
-    held += store.column(con, f"SELECT DISTINCT marker FROM markers {chosen}", cohorts)
-    for marker in markers:
-        require_known("extra marker of the training cohorts", marker, held)
 
 
 def read_visits(
@@ -42,23 +27,25 @@ def read_visits(
     *,
     at_least: int = 1,
     among: str = "timepoints",
-    markers: Sequence[str] = (),
+    task: Task = PAPER,
 ) -> pd.DataFrame:
     """The usable visits of the people who have `at_least` of them, numbered by `person` in order of id.
 
     `selection` is the cohort or selection among `names` that they are read for; someone in two is there twice.
-    A marker taken at a timepoint that is not usable, such as a lone PET scan, counts from the next visit on.
+    A visit is usable if it has any target or input of the task.
     """
     require_selections(con, names)
+    markers = task.extra_inputs
+    counted = markers if task.markers_make_visits else []
     if not all(map(MARKER_NAME.fullmatch, markers)):
         raise UserError(f"A marker's name is lower-case letters, digits and _, unlike {some(markers)}.")
-    timepoints = render("with_markers", among=among, markers=markers)
+    timepoints = render("with_markers", among=among, markers=markers, counted=counted)
     query = f"""
         WITH members AS (FROM ({render("members")}) WHERE list_contains($names, selection))
         SELECT dense_rank() OVER (ORDER BY selection, cohort, participant_id) - 1 AS person
             , dense_rank() OVER (ORDER BY selection) - 1 AS cohort_number, *
         FROM (
-            FROM ({render("usable_visits", timepoints=f"({timepoints})")})
+            FROM ({render("usable_visits", timepoints=f"({timepoints})", counted=counted)})
             QUALIFY count(*) OVER (PARTITION BY cohort, participant_id) >= $at_least
         ) JOIN members USING (cohort, participant_id)
         ORDER BY person, month"""
@@ -70,30 +57,34 @@ def for_models(visits: pd.DataFrame) -> pd.DataFrame:
     return visits.select_dtypes("number").drop(columns="clock_day", errors="ignore").reset_index(drop=True)
 
 
-def read_pairs(con: Connection, visits: pd.DataFrame, markers: Sequence[str] = ()) -> pd.DataFrame:
-    """The materialised L2C rows of these visits' people, with the markers' columns computed by the same SQL."""
-    con.register("_people", visits[["person", "cohort", "participant_id"]].drop_duplicates("person"))
-    query = f"""
-        SELECT person, history_month, {", ".join(L2C_FEATURES)}
-            , (list_position({list(DIAGNOSES)}, target_diagnosis) - 1)::DOUBLE AS target_dx
-            , target_mmse, target_ventricles_icv
-        FROM l2c_features JOIN _people USING (cohort, participant_id)
-        ORDER BY person, history_month, target_month"""
-    pairs = con.execute(query).df()
-    if markers:
-        added = _features(for_models(visits), visits, _marker_columns(markers), last_only=False)
-        pairs = pairs.join(added[[name for marker in _marker_columns(markers) for name in summaries_of(marker)]])
-    return pairs
+def read_pairs(con: Connection, visits: pd.DataFrame, task: Task = PAPER) -> pd.DataFrame:
+    """Every history and later visit of these people, with the answers."""
+    if task.extra_inputs:
+        # More timepoints may be visits than the stored rows know of, so the same SQL is run again.
+        pairs = _features(for_models(visits), visits, _measures(task), last_only=False)
+    else:
+        con.register("_people", visits[["person", "cohort", "participant_id"]].drop_duplicates("person"))
+        query = f"""SELECT person, history_month, {", ".join(L2C_FEATURES)}
+            FROM l2c_features JOIN _people USING (cohort, participant_id)
+            ORDER BY person, history_month, target_month"""
+        pairs = con.execute(query).df()
+    found = visits[["person"]].assign(target_month=visits["month"], **answers(visits, task))
+    return pairs.join(pairs[["person", "target_month"]].merge(found, how="left").iloc[:, 2:])
 
 
-def panel_for(visits: pd.DataFrame, targets: pd.DataFrame, markers: Sequence[str] = ()) -> Panel:
+def answers(visits: pd.DataFrame, task: Task) -> dict[str, np.ndarray]:
+    """What these visits found, under the names that it has in a panel's pairs."""
+    return {target.answer: visits[target.column].to_numpy() for target in (*PAPER.targets, *task.targets)}
+
+
+def panel_for(visits: pd.DataFrame, targets: pd.DataFrame, task: Task = PAPER) -> Panel:
     """Describe later times (`person`, `month`, `age`) from whole histories, by the SQL that training used."""
     visits = for_models(visits)
-    return Panel(visits, _features(visits, targets, [*L2C_MEASURES, *_marker_columns(markers)], last_only=True))
+    return Panel(visits, _features(visits, targets, _measures(task), last_only=True), task=task)
 
 
-def _marker_columns(markers: Sequence[str]) -> list[str]:
-    return [MARKER + name for name in markers]
+def _measures(task: Task) -> list[str]:
+    return [*L2C_MEASURES, *(MARKER + name for name in task.extra_inputs)]
 
 
 def _features(visits: pd.DataFrame, targets: pd.DataFrame, measures: list[str], *, last_only: bool) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from cohortcast.schema import store
 from cohortcast.schema.catalogue import CATALOGUE, COVARIATES
 from cohortcast.schema.expressions import checked_sql
 from cohortcast.schema.measures import all_measures, levels_of, sql_types, with_measures
+from cohortcast.schema.run_tables import FORECAST_TABLES
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
 
@@ -176,5 +177,5 @@ def _replace_members(con: Connection, name: str, members: pd.DataFrame) -> None:
     con.unregister("_moved")
     key = "(run, model, cohort, participant_id)"
     unwanted = f"FROM stale_forecasts ANTI JOIN ({render('followed', people='stale_forecasts')}) USING {key}"
-    for table in ("forecasts", "stale_forecasts"):
+    for table in (*FORECAST_TABLES, "stale_forecasts"):
         con.execute(f"DELETE FROM {table} WHERE {key} IN (SELECT {key} {unwanted})")

@@ -6,19 +6,17 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from cohortcast.evaluation.scores import STEMS
 from cohortcast.evaluation.significance import Ranked, Result, benjamini_hochberg, mauc_parts, swap_tests, t_test
 from cohortcast.evaluation.slices import Slice
 from cohortcast.models.task import PROBABILITIES
 from cohortcast.models.training import metrics
 
-METRICS = ["mauc", "bca", "mmse_mae", "ventricles_mae"]
 # Model a, model b, the metric, the test, the number of people, and the result.
 Row = tuple[str, str, str, str, int, Result]
 
 
 def compare_slice(part: Slice, scores: pd.DataFrame, folds: int, seed: int) -> list[dict]:
-    found = [*_errors(part), *_diagnoses(part, seed)] if part.external else _within(scores, list(part.answers), folds)
+    found = [*_errors(part), *_diagnoses(part, seed)] if part.external else _within(part, scores, folds)
     family = {"overall": "cross-cohort" if part.external else "within-cohort"}.get(part.analysis, part.analysis)
     return [
         # The paper's families hold its three metrics, so BCA forms families of its own.
@@ -36,12 +34,13 @@ def with_q_values(rows: list[dict]) -> pd.DataFrame:
     return frame
 
 
-def _within(scores: pd.DataFrame, models: list[str], folds: int) -> Iterator[Row]:
-    table = np.full((len(METRICS), len(models), folds, 2), np.nan)
+def _within(part: Slice, scores: pd.DataFrame, folds: int) -> Iterator[Row]:
+    models, compared = list(part.answers), ["mauc", "bca", *(target.metric for target in part.task.continuous)]
+    table = np.full((len(compared), len(models), folds, 2), np.nan)
     for model, fold, metric, value, people in scores[["model", "fold", "metric", "value", "people"]].to_numpy():
-        if metric in METRICS:
-            table[METRICS.index(metric), models.index(model), fold] = value, people
-    for metric, values in zip(METRICS, table, strict=True):
+        if metric in compared:
+            table[compared.index(metric), models.index(model), fold] = value, people
+    for metric, values in zip(compared, table, strict=True):
         for a, b in combinations(range(len(models)), 2):
             differences = values[a, :, 0] - values[b, :, 0]
             if (both := ~np.isnan(differences)).sum() > 1:
@@ -50,16 +49,19 @@ def _within(scores: pd.DataFrame, models: list[str], folds: int) -> Iterator[Row
 
 
 def _errors(part: Slice) -> Iterator[Row]:
-    for name, stem in STEMS.items():
+    for target in part.task.continuous:
+        truth = part.truth[target.column]
         errors = {
-            model: metrics.person_means(part.truth["person"], np.abs(answer[name] - part.truth[name]).mean(axis=0))
+            model: metrics.person_means(part.truth["person"], np.abs(answer[target.name] - truth).mean(axis=0))
             for model, answer in part.answers.items()
         }
         for a, b in combinations([model for model in errors if len(errors[model]) > 1], 2):
-            yield a, b, f"{stem}_mae", "paired t", len(errors[a]), t_test(errors[a] - errors[b])
+            yield a, b, target.metric, "paired t", len(errors[a]), t_test(errors[a] - errors[b])
 
 
 def _diagnoses(part: Slice, seed: int) -> Iterator[Row]:
+    if not part.task.has_diagnosis:
+        return
     known = ~np.isnan(part.truth["dx"])
     classes = part.truth["dx"][known]
     people, owner = np.unique(part.truth["person"][known], return_inverse=True)

@@ -33,13 +33,15 @@ def shuffled_histories(
             changed.loc[known.index, name] = values[first[donor] + (counts[donor] - 1 - back).clip(0)]
         for region in (region for region in L2C_REGIONS if name in ("icv", f"{region}_icv")):
             changed[region] = (changed[f"{region}_icv"] * changed["icv"]).fillna(changed[region])
+        if name.removeprefix(MARKER) in L2C_REGIONS:
+            changed[name.removeprefix(MARKER)] = changed[name]
         yield {"dx": "diagnosis", "male": "sex"}.get(name, name.removeprefix(MARKER)), changed, later
 
 
-def importances(scores: pd.DataFrame) -> pd.DataFrame:
+def importances(scores: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
     """How much worse each shuffled measure scores than the overall analysis, averaged over training cohorts."""
     key = ["model", "fold", "cohort", "metric"]
-    main = scores[scores["metric"].isin(["mauc", "mmse_mae", "ventricles_mae"])]
+    main = scores[scores["metric"].isin(metrics)]
     shuffled = main[main["analysis"] == "importance"].merge(
         main.loc[main["analysis"] == "overall", [*key, "value"]], on=key
     )

@@ -16,6 +16,8 @@ from cohortcast.evaluation.folds import FoldResult
 from cohortcast.evaluation.importance import importances
 from cohortcast.evaluation.scores import explain_gaps, score_slice
 from cohortcast.evaluation.slices import Slice, all_slices, whole_slices
+from cohortcast.evaluation.values import in_rows, value_columns
+from cohortcast.schema.run_tables import OWN_COLUMNS, PREDICTED
 
 Results = dict[str, list[FoldResult]]
 
@@ -29,7 +31,10 @@ def tabulate(design: Design, results: Results) -> tuple[list[tuple[str, pd.DataF
             scores.append(scored)
             comparisons += compare_slice(part, scored, design.work.folds, seed) if part.analysis != "importance" else []
     if not scores:
-        raise UserError("No target visit has a diagnosis, an MMSE or ventricles to score the forecasts against.")
+        names = ", ".join(target.name for target in design.task.targets)
+        raise UserError(
+            f"Nothing could be scored. No target visit has a value of {names}, or too few people have one to train on."
+        )
     scored = pd.concat(scores)
     overall = {at: part for at, part in enumerate(whole) if part.analysis == "overall"}
     folds = [fold for model in results.values() for fold in model]
@@ -37,9 +42,9 @@ def tabulate(design: Design, results: Results) -> tuple[list[tuple[str, pd.DataF
         ("splits", design.splits()),
         ("trials", pd.DataFrame([row for fold in folds for row in _trials(fold)])),
         ("fitted_models", pd.DataFrame(map(_fitted, folds))),
-        *(("predictions", rows) for rows in _predictions(design, overall)),
+        *_predictions(design, overall),
         ("scores", scored[scored["analysis"] != "importance"]),
-        ("importances", importances(scored)),
+        ("importances", importances(scored, design.task.metrics)),
         ("comparisons", with_q_values(comparisons)),
         ("cohort_comparisons", describe_cohorts(design.visits, [part.cohort for part in overall.values()], seed)),
     ]
@@ -70,19 +75,25 @@ def _fitted(fold: FoldResult) -> dict:
     return labels | {"validation_score": fold.validation_score, "seconds": fold.seconds, "archive": fold.tuned.archive}
 
 
-def _predictions(design: Design, overall: dict[int, Slice]) -> Iterator[pd.DataFrame]:
+def _predictions(design: Design, overall: dict[int, Slice]) -> Iterator[tuple[str, pd.DataFrame]]:
     """Under each person's own cohort and id. Someone in two test sets has the same rows in both, and is stored once."""
-    names = {"horizon": "horizon_months"} | {name: f"true_{name}" for name in ("diagnosis", "mmse", "ventricles_icv")}
+    names = {"horizon": "horizon_months"} | {name: f"true_{name}" for name in ("diagnosis", *OWN_COLUMNS)}
     repeated = design.people.index[design.people.duplicated(PERSON)]
     for at, part in overall.items():
         targets = design.questions[at].targets
-        visits, is_new = targets[[*PERSON, "month", "visit_date", *names]], ~targets["person"].isin(repeated)
+        visits = targets[[*PERSON, "month", "visit_date", *names]].rename(columns=names)
         for model, answer in part.answers.items():
-            copies = len(answer["mmse"])
+            copies = len(answer["p_cn"])
             fold = np.repeat(np.arange(copies), len(visits)) if part.external else part.truth["group"]
-            forecasts = {name: values.ravel() for name, values in answer.items()}
-            rows = pd.concat([visits.rename(columns=names)] * copies, ignore_index=True)
-            yield rows.assign(model=model, fold=fold, **forecasts)[np.tile(is_new, copies)]
+            rows = pd.concat([visits] * copies, ignore_index=True).assign(model=model, fold=fold)
+            is_new = np.tile(~targets["person"].isin(repeated), copies)
+            yield "predictions", rows.assign(**{k: v.ravel() for k, v in answer.items() if k in PREDICTED})[is_new]
+            for target in in_rows(design.task):
+                values = {name: answer[column].ravel() for name, column in value_columns(target, answer).items()}
+                own = rows[["model", "fold", *PERSON, "month", "horizon_months"]].assign(
+                    target=target.name, truth=np.tile(part.truth[target.column], copies), **values
+                )
+                yield "other_predictions", own[is_new].dropna(subset="value")
 
 
 def _remarks(results: Results, at: int, part: Slice) -> Iterator[str]:

@@ -1,13 +1,14 @@
 """Cutting a benchmark's forecasts into the strata that are scored and compared."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from cohortcast.evaluation.design import Design, Question
 from cohortcast.evaluation.folds import FoldResult
+from cohortcast.models.task import Task
 from cohortcast.schema.catalogue import DIAGNOSES
 
 YEARS = 6
@@ -25,6 +26,7 @@ class Slice:
     external: bool
     truth: dict[str, np.ndarray]
     answers: dict[str, Answer]
+    task: Task
 
     @property
     def labels(self) -> dict[str, str]:
@@ -32,15 +34,14 @@ class Slice:
 
     def where(self, rows: np.ndarray, analysis: str, stratum: str) -> "Slice":
         answers = {name: {k: v[:, rows] for k, v in answer.items()} for name, answer in self.answers.items()}
-        return Slice(
-            self.cohort, analysis, stratum, self.external, {k: v[rows] for k, v in self.truth.items()}, answers
-        )
+        truth = {k: v[rows] for k, v in self.truth.items()}
+        return replace(self, analysis=analysis, stratum=stratum, truth=truth, answers=answers)
 
     def by_fold(self, model: str) -> Iterator[tuple[int, dict[str, np.ndarray], dict[str, np.ndarray]]]:
         """Each fold's number, truth and forecast."""
         answer = self.answers[model]
         if self.external:
-            for fold in range(len(answer["mmse"])):
+            for fold in range(len(answer["p_cn"])):
                 yield fold, self.truth, {k: v[fold] for k, v in answer.items()}
         else:
             for fold in np.unique(self.truth["group"]).tolist():
@@ -54,10 +55,12 @@ def whole_slices(design: Design, results: dict[str, list[FoldResult]]) -> list[S
     for at, question in enumerate(design.questions):
         truth = {
             name: question.targets[name].to_numpy()
-            for name in ("person", "group", "horizon", "dx", "mmse", "ventricles_icv")
+            for name in ("person", "group", "horizon", *(target.column for target in design.task.targets))
         }
         answers = {name: _answer(question, [fold.forecasts[at] for fold in folds]) for name, folds in results.items()}
-        slices.append(Slice(question.cohort, question.analysis, question.stratum, question.external, truth, answers))
+        slices.append(
+            Slice(question.cohort, question.analysis, question.stratum, question.external, truth, answers, design.task)
+        )
     return slices
 
 

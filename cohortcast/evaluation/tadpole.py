@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cohortcast.models.paper import PAPER
-from cohortcast.models.task import PROBABILITIES
+from cohortcast.models.task import PROBABILITIES, Task
 from cohortcast.models.training import metrics
 from cohortcast.schema.catalogue import DIAGNOSES
 
@@ -27,27 +26,31 @@ def submission(ids: np.ndarray, dates: pd.DatetimeIndex, forecast: pd.DataFrame)
     return pd.DataFrame(columns)
 
 
-def with_intervals(forecast: pd.DataFrame, horizons: np.ndarray, errors: pd.DataFrame) -> pd.DataFrame:
-    """Give a model that has no 50% intervals its median cross-validated error at each horizon."""
-    for target in PAPER.continuous:
-        name, ceiling = target.name, target.maximum or 1
-        known = errors.dropna(subset=name)
-        if name in forecast and f"{name}_lower_50" not in forecast and len(known):
-            margin = np.interp(horizons, known["horizon_months"], known[name].cummax().clip(lower=ceiling * 1e-6))
+def with_intervals(forecast: pd.DataFrame, horizons: np.ndarray, errors: pd.DataFrame, task: Task) -> pd.DataFrame:
+    """Give a model that has no 50% intervals its median cross-validated `error` of each `target` at each horizon."""
+    for target in task.continuous:
+        name, known = target.name, errors[errors["target"] == target.name].dropna()
+        if f"{name}_lower_50" not in forecast and len(known):
+            least = (target.maximum or 1) * 1e-6
+            margin = np.interp(horizons, known["horizon_months"], known["error"].cummax().clip(lower=least))
             ends = {f"{name}_{side}_50": forecast[name] + sign * margin for side, sign in [("lower", -1), ("upper", 1)]}
-            forecast = forecast.assign(**{column: values.clip(0, ceiling) for column, values in ends.items()})
+            forecast = forecast.assign(**{column: target.clip(values) for column, values in ends.items()})
     return forecast
 
 
 def score_submission(table: pd.DataFrame, truth: pd.DataFrame) -> dict[str, float]:
     """Score each true visit against the forecast nearest in date.
 
-    `truth` has participant_id, visit_date, diagnosis, mmse, scan_date and ventricles_icv, of people
+    `truth` has participant_id, visit_date, diagnosis, mmse, adas13, scan_date and ventricles_icv, of people
     who are in `table`.
     """
     diagnoses, forecasts = _paired(table, truth, "diagnosis", "visit_date")
     scores = _diagnosis_scores(np.array([*map(DIAGNOSES.index, diagnoses)], float), forecasts[_CLASSES].to_numpy(float))
-    for name, date, stem in [("mmse", "visit_date", "mmse"), ("ventricles_icv", "scan_date", "ventricles")]:
+    for name, date, stem in [
+        ("mmse", "visit_date", "mmse"),
+        ("adas13", "visit_date", "adas13"),
+        ("ventricles_icv", "scan_date", "ventricles"),
+    ]:
         found, forecasts = _paired(table, truth, name, date)
         columns = [NAMES[name], *(f"{NAMES[name]} 50% CI {side}" for side in ("lower", "upper"))]
         if forecasts[NAMES[name]].notna().any():

@@ -1,9 +1,10 @@
 """Cross-validating models on the training cohorts, and applying them to the test cohorts."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from typing import cast
 
 import pandas as pd
 
@@ -12,11 +13,14 @@ from cohortcast.console.progress import log
 from cohortcast.errors import UserError, require_between, require_known
 from cohortcast.evaluation import run_record
 from cohortcast.evaluation.design import Layout, read_design
+from cohortcast.evaluation.leaderboard import read_leaderboard
 from cohortcast.evaluation.results import tabulate
 from cohortcast.evaluation.training import train_all
 from cohortcast.models.ensemble import training_profile
+from cohortcast.models.estimator import is_estimator
+from cohortcast.models.paper import stored_task
 from cohortcast.models.protocol import Forecaster
-from cohortcast.models.registry import BUILT_IN, get_model
+from cohortcast.models.registry import BUILT_IN, Model, get_model
 from cohortcast.models.training.failures import Failure
 from cohortcast.models.training.search import Plan
 from cohortcast.runtime.arguments import as_list, check_numbers
@@ -48,7 +52,7 @@ class Benchmarked:
 def benchmark(
     train: Names,
     test: Names = (),
-    models: str | Sequence[str | type[Forecaster]] | None = None,
+    models: Model | Sequence[Model] | None = None,
     *,
     run: str | None = None,
     budget: str = "quick",
@@ -56,6 +60,7 @@ def benchmark(
     trials: int | None = None,
     seed: int = 0,
     device: str = "auto",
+    targets: Names = (),
     markers: Names = (),
     landmark: float | None = None,
     importance: bool = False,
@@ -73,7 +78,8 @@ def benchmark(
     train, test
         Cohorts or selections, as a list or separated by commas.
     models
-        Model names or `Forecaster` subclasses; by default every built-in model that is installed.
+        Model names, `Forecaster` subclasses or scikit-learn estimators; by default every built-in model that is
+        installed. In a list, `("name", estimator)` gives an estimator a name.
     run
         The name to store the results under. An interrupted run of that name is resumed.
     budget
@@ -84,6 +90,9 @@ def benchmark(
         Seeds the folds, the tuning and the training.
     device
         "auto", "cpu" or "cuda".
+    targets
+        What to forecast: "diagnosis", or any numeric measure. By default, those of the paper's three that the
+        training cohorts have.
     markers
         More measures for the L2C features: catalogued ones, or those that a mapping declares.
     landmark
@@ -108,7 +117,16 @@ def benchmark(
     check_numbers(folds=folds, trials=trials, seed=seed, in_flight=in_flight, workers=workers)
     if landmark is not None:
         require_between("--landmark", landmark, 0, 1200)
-    layout = Layout(as_list(train), as_list(test), folds or FOLDS[budget], seed, as_list(markers), importance, landmark)
+    layout = Layout(
+        as_list(train),
+        as_list(test),
+        folds or FOLDS[budget],
+        seed,
+        as_list(markers),
+        importance,
+        landmark,
+        as_list(targets),
+    )
     _check_cohorts(layout.train, layout.test, leave_one_out)
     layouts = _leaving_out(layout, run or "benchmark") if leave_one_out else {run: layout}
     # A series that was interrupted goes on with its unfinished runs.
@@ -123,6 +141,8 @@ def benchmark(
         plan = _with_hardware(plan, device, precision, remote=bool(cluster))
         trial_counts = {key: model.trial_count(plan) for key, model in chosen.items()}
         settings = asdict(own) | {
+            "targets": design.trained_targets,
+            "task": design.task.to_dict(),
             "requested": list(chosen),
             "trials": trial_counts,
             "pooled_over": design.work.histories.fewest,
@@ -165,8 +185,8 @@ def _leaving_out(layout: Layout, stem: str) -> dict[str | None, Layout]:
 
 def _summary(db: store.Database, names: list[str], errors: dict[str, str]) -> Benchmarked:
     with store.read(db) as con:
-        board = con.execute("FROM leaderboard WHERE list_contains(?, run)", [names]).df()
         records = store.rows(con, "FROM runs WHERE list_contains(?, run) ORDER BY started_at", names)
+        board = read_leaderboard(con, names, stored_task(json.loads(records[0]["settings"])))
     notes = dict.fromkeys(note for record in records for note in json.loads(record["notes"]))
     return Benchmarked(",".join(names), board, any(record["simulated"] for record in records), list(notes), errors)
 
@@ -181,15 +201,20 @@ def _check_cohorts(train: list[str], test: list[str], leave_one_out: bool) -> No
 
 
 def _choose_models(
-    models: str | Sequence[str | type[Forecaster]] | None,
+    models: Model | Sequence[Model] | None,
 ) -> tuple[dict[str, type[Forecaster]], list[str]]:
     chosen, notes = {}, []
-    for name, model in map(get_model, as_list(models) or BUILT_IN):
+    # A pipeline or a forest can be iterated over too.
+    is_one = not isinstance(models, Iterable | None) or (is_estimator(models) and not isinstance(models, tuple))
+    asked: list = [models] if is_one else as_list(cast(Iterable, models))
+    for name, model in map(get_model, asked or BUILT_IN):
         if name in chosen:
-            raise UserError(f"Two models are named '{name}'. Give each class its own name.")
+            raise UserError(
+                f"Two models are named '{name}'. Give each class its own name, or pass ('name', estimator)."
+            )
         if not (reason := model.unavailable()):
             chosen[name] = model
-        elif models:
+        elif asked:
             raise UserError(f"Cannot train {name}: {reason}")
         else:
             notes.append(f"{name} was left out: {reason}")

@@ -6,15 +6,13 @@ from cohortcast.flows.outputs import output_path
 from cohortcast.forecasting.shareable import shareable
 from cohortcast.forecasting.sharing import write_model
 from cohortcast.forecasting.standing import StoredModel
-from cohortcast.models.protocol import Forecaster
+from cohortcast.models.registry import Model
 from cohortcast.runtime.arguments import checked
 from cohortcast.schema import store
 
 
 @checked
-def export(
-    run: str, model: str | type[Forecaster] | None, file: str | os.PathLike[str], *, db: store.Database = None
-) -> dict:
+def export(run: str, model: Model | None, file: str | os.PathLike[str], *, db: store.Database = None) -> dict:
     """Write a run's fold models of one model (None: the best in validation), and return the model card."""
     with store.read_current(db) as con:
         path = output_path(db, file, ".zip")

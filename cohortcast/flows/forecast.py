@@ -11,11 +11,13 @@ import numpy as np
 from cohortcast.console.printing import SIMULATED
 from cohortcast.dataset.features import months_ahead
 from cohortcast.dataset.selections import read_selections, require_selections
+from cohortcast.dataset.targets import require_same_units
 from cohortcast.errors import UserError, require_between
+from cohortcast.evaluation.values import in_rows
 from cohortcast.forecasting.sharing import keep_model, read_model
 from cohortcast.forecasting.standing import Standing, StoredModel, renew, stand
 from cohortcast.models.ensemble import departures
-from cohortcast.models.protocol import Forecaster
+from cohortcast.models.registry import Model
 from cohortcast.runtime.engine import step, verb
 from cohortcast.schema import store
 
@@ -24,7 +26,7 @@ MAX_MONTHS = 360
 
 @dataclass
 class Forecasted:
-    """What was stored in `forecasts`. `unmeasured` people had nothing to forecast from."""
+    """What was stored in `forecasts` and `forecast_values`. `unmeasured` people had nothing to forecast from."""
 
     run: str
     model: str
@@ -50,7 +52,7 @@ class Forecasted:
 def forecast(
     cohort: str,
     run: str | None = None,
-    model: str | type[Forecaster] | None = None,
+    model: Model | None = None,
     *,
     from_: str | os.PathLike[str] | None = None,
     months: int = 120,
@@ -81,6 +83,7 @@ def forecast(
     with store.read_current(db) as con:
         require_selections(con, [cohort])
         stored = read_model(Path(from_).expanduser()) if from_ else StoredModel.read(con, str(run), model)
+        require_same_units(con, stored.task)
     if from_ and model not in (None, stored.name):
         raise UserError(f"{from_} holds {stored.name}, not {model}. Leave out --model.")
     return step("forecast", _store_forecasts, db, stored, Standing(cohort, months, when))
@@ -114,6 +117,9 @@ def _store_forecasts(db: store.Database, model: StoredModel, asked: Standing) ->
         remarks = model.members[0].remarks(model.panel(visits, months_ahead(visits, np.ones(1))))
         notes += [f"{count:,} people {what}." for what, count in remarks.items() if count]
         notes += departures(model.profile, visits, asked.months)
+        for target in in_rows(model.task):
+            if lacking := visits.groupby("person")[target.column].count().eq(0).sum():
+                notes.append(f"{lacking:,} people have no {target.name} of their own to forecast it from.")
     return Forecasted(
         model.run, model.name, asked.cohort, people, len(selection.members) - people, asked.months, notes, asked.as_of
     )

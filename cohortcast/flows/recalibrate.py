@@ -11,8 +11,9 @@ import pandas as pd
 from cohortcast.console.printing import SIMULATED, frame_as_text
 from cohortcast.dataset.cuts import late_covariates, without_late
 from cohortcast.dataset.duplicates import require_separate
-from cohortcast.dataset.features import read_visits
+from cohortcast.dataset.features import answers, read_visits
 from cohortcast.dataset.selections import read_selections
+from cohortcast.dataset.targets import require_same_units
 from cohortcast.errors import UserError, require_between
 from cohortcast.evaluation.design import half_split
 from cohortcast.evaluation.scores import score
@@ -20,13 +21,11 @@ from cohortcast.flows.outputs import output_path
 from cohortcast.forecasting.shareable import shareable
 from cohortcast.forecasting.sharing import read_model, write_model
 from cohortcast.models import calibration
-from cohortcast.models.paper import PAPER
 from cohortcast.models.privacy.pooling import FEWEST
 from cohortcast.runtime.arguments import check_numbers, checked
 from cohortcast.schema import store
 
 FEWEST_PEOPLE = 20
-TARGETS = [target.column for target in PAPER.targets]
 
 
 @dataclass
@@ -60,12 +59,14 @@ def recalibrate(
     require_between("--share", share, 0.05, 0.95)
     check_numbers(seed=seed)
     path, model = output_path(db, output, ".zip"), read_model(Path(from_).expanduser())
+    task = model.task
     # An earlier recalibration is replaced, not built upon.
     model.record["settings"] = json.dumps(model.settings | {"recalibration": None})
     with store.read_current(db) as con:
         (selection,) = read_selections(con, [cohort])
         require_separate(con, [selection], [])
-        visits = read_visits(con, [cohort], at_least=2, markers=model.settings["markers"])
+        require_same_units(con, task)
+        visits = read_visits(con, [cohort], at_least=2, task=task)
         inputs, targets = half_split(without_late(visits, late_covariates(con, selection.cohorts)))
         simulated = model.record["simulated"] or selection.simulated
         people = targets["person"].nunique()
@@ -76,16 +77,19 @@ def recalibrate(
             )
         model = shareable(con, model)
         before = model.forecast(inputs, targets)
-        pairs = model.panel(inputs, targets).pairs.assign(
-            **{f"target_{name}": targets[name].to_numpy() for name in TARGETS}
-        )
+        pairs = model.panel(inputs, targets).pairs.assign(**answers(targets, task))
         used = np.isin(targets["person"], np.random.default_rng(seed).permutation(people)[:count])
-        fitted = calibration.calibrate(before[used], pairs[used], shift=True)
-        truth = {name: targets[name].to_numpy()[~used] for name in ("person", *TARGETS)}
+        fitted = calibration.calibrate(before[used], pairs[used], task, shift=True)
+        if not fitted:
+            names = ", ".join(target.name for target in task.targets)
+            raise UserError(f"Too few people of '{cohort}' have a later value of what the model forecasts: {names}.")
+        truth = {
+            name: targets[name].to_numpy()[~used] for name in ("person", *(target.column for target in task.targets))
+        }
         scored = [
             (when, *row)
-            for when, forecast in [("before", before), ("after", calibration.apply(fitted, before, pairs))]
-            for row in score(truth, {k: v.to_numpy()[~used] for k, v in forecast.items()}, full=True)
+            for when, forecast in [("before", before), ("after", calibration.apply(fitted, before, pairs, task))]
+            for row in score(truth, {k: v.to_numpy()[~used] for k, v in forecast.items()}, task, full=True)
         ]
         scores = _side_by_side(scored, 1)
         shared = _side_by_side(scored, FEWEST).to_dict("records")

@@ -15,7 +15,7 @@ from cohortcast.dataset.features import months_ahead, read_visits
 from cohortcast.dataset.selections import read_selections
 from cohortcast.errors import UserError, require_between, some
 from cohortcast.etl.adapter import read_table
-from cohortcast.evaluation.tadpole import score_submission, submission, with_intervals
+from cohortcast.evaluation.tadpole import NAMES, score_submission, submission, with_intervals
 from cohortcast.flows.outputs import output_path
 from cohortcast.forecasting.standing import StoredModel
 from cohortcast.runtime.arguments import checked
@@ -27,14 +27,14 @@ _TRUTH = {
     "visit_date": "CognitiveAssessmentDate",
     "diagnosis": {"from": "Diagnosis", "codes": {"0": "CN", "1": "MCI", "2": "DEM"}},
     "mmse": "MMSE",
+    "adas13": "ADAS13",
     "_scan_date": {"from": "ScanDate", "kind": "date"},
     "_ventricles_icv": {"from": "Ventricles", "kind": "number"},
 }
 _ERRORS = """
-    SELECT median(horizon_months) AS horizon_months, median(abs(mmse - true_mmse)) AS mmse
-        , median(abs(ventricles_icv - true_ventricles_icv)) AS ventricles_icv
-    FROM predictions SEMI JOIN splits USING (run, cohort, participant_id)
-    WHERE run = ? AND model = ? GROUP BY least(ceil(horizon_months / 12), 6) ORDER BY 1"""
+    SELECT target, median(horizon_months) AS horizon_months, median(abs(value - truth)) AS error
+    FROM predicted_values SEMI JOIN splits USING (run, cohort, participant_id)
+    WHERE run = ? AND model = ? GROUP BY target, least(ceil(horizon_months / 12), 6) ORDER BY ALL"""
 
 
 @checked
@@ -52,18 +52,25 @@ def tadpole(
     """Write a submission for the months from `start` (YYYY-MM; by default after the cohort's last visit).
 
     Only what was recorded before `start` is used. With a `truth` file in the layout of TADPOLE's D4, returns its
-    mAUC and BCA, and MAE, WES and CPA for MMSE and ventricles. ADAS13 is left blank.
+    mAUC and BCA, and MAE, WES and CPA for ADAS13, MMSE and ventricles. What is not a target of the run is blank.
     """
     require_between("--months", months, 60, 360)
-    path, answers = output_path(db, output, ".csv"), _read_truth(Path(truth).expanduser()) if truth else None
+    path = output_path(db, output, ".csv")
     if truth and path == Path(truth).expanduser().resolve():
         raise UserError(f"{path} is the --truth file. Give the output another name.")
     with store.read_current(db) as con:
         stored = StoredModel.read(con, run, model)
-        visits = read_visits(con, [cohort]).dropna(subset="visit_date")
+        visits = read_visits(con, [cohort], task=stored.task).dropna(subset="visit_date")
         people = read_selections(con, [cohort])[0].members["participant_id"]
         errors = con.execute(_ERRORS, [run, stored.name]).df()
         trained_until = max(trained_people(con, run, cohort)["last_visit"].dropna(), default=None)
+    forecast_names = [target.name for target in stored.task.targets]
+    if not {"diagnosis", *NAMES} & set(forecast_names):
+        raise UserError(
+            f"The run '{run}' forecasts none of TADPOLE's targets. Train one with "
+            "--targets diagnosis,adas13,ventricles_icv."
+        )
+    answers = _read_truth(Path(truth).expanduser(), forecast_names) if truth else None
     if people.duplicated().any():
         raise UserError(
             f"A submission knows people by id alone, and '{cohort}' has {some(people[people.duplicated()])} in several "
@@ -84,7 +91,7 @@ def tadpole(
             "Choose a later --start, or train on a cohort that ends before it."
         )
     with store.read(db) as con:
-        visits = visits_by_date(con, cohort, dates[0].date() - timedelta(days=1), stored.settings["markers"])
+        visits = visits_by_date(con, cohort, dates[0].date() - timedelta(days=1), stored.task)
     if visits.empty:
         raise UserError(f"The cohort '{cohort}' has no visit before {first}. Choose a later --start.")
     last = visits.drop_duplicates("person", keep="last")
@@ -93,28 +100,31 @@ def tadpole(
     if absent := sorted(set(people) - set(last["participant_id"])):
         log.warning(f"{len(absent):,} people have no dated visit before {first}, and so no forecast: {some(absent)}.")
     horizons = (dates.to_numpy() - last[["visit_date"]].to_numpy()) / np.timedelta64(1, "D") / DAYS_PER_MONTH
-    forecast = with_intervals(stored.forecast(visits, months_ahead(visits, horizons)), horizons.ravel(), errors)
+    forecast = with_intervals(
+        stored.forecast(visits, months_ahead(visits, horizons)), horizons.ravel(), errors, stored.task
+    )
     table = submission(last["participant_id"].to_numpy(), dates, forecast)
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
         write_csv(stream, list(table.columns), table.itertuples(index=False))
     return {} if answers is None else score_submission(table, answers)
 
 
-def _read_truth(path: Path) -> pd.DataFrame:
-    table = {"columns": _TRUTH, "needs": "CognitiveAssessmentDate", "lenient": True, "missing": -4}
+def _read_truth(path: Path, targets: list[str]) -> pd.DataFrame:
+    columns = {name: rule for name, rule in _TRUTH.items() if name != "adas13" or name in targets}
+    table = {"columns": columns, "needs": "CognitiveAssessmentDate", "lenient": True, "missing": -4}
     advice = "--truth takes the layout of TADPOLE_D4_corr.csv."
     frame = read_table(path, "truth", table, advice).rename(columns=lambda name: name.lstrip("_"))
     if "ventricles_icv" in frame and (frame["ventricles_icv"] > 1).any():
         raise UserError(f"In {path.name}, Ventricles must already be divided by ICV.")
     frame = frame.reindex(columns=["line", *(name.lstrip("_") for name in _TRUTH)])
     dated = {
-        "CognitiveAssessmentDate": ["visit_date", "diagnosis", "mmse"],
+        "CognitiveAssessmentDate": ["visit_date", "diagnosis", "mmse", "adas13"],
         "ScanDate": ["scan_date", "ventricles_icv"],
     }
     for title, (date, *values) in dated.items():
         if len(lines := frame["line"][frame[date].isna() & frame[values].notna().any(axis=1)]):
             raise UserError(f"{path.name}, line {lines.iloc[0]}: a value has no {title}. Add it, or blank the value.")
-    if frame[["diagnosis", "mmse", "ventricles_icv"]].isna().all(axis=None):
+    if frame[["diagnosis", *NAMES]].isna().all(axis=None):
         raise UserError(f"{path.name} has no Diagnosis, MMSE or Ventricles to score against. {advice}")
     return frame
 

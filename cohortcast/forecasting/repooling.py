@@ -13,6 +13,7 @@ from cohortcast.evaluation.design import half_split
 from cohortcast.forecasting.standing import StoredModel
 from cohortcast.models.ensemble import training_profile
 from cohortcast.models.panel import Panel
+from cohortcast.models.paper import MOST_CHANGE, PAPER, wording
 from cohortcast.models.privacy import unpooled
 from cohortcast.models.privacy.pooling import FEWEST
 from cohortcast.models.task import PROBABILITIES
@@ -21,9 +22,6 @@ from cohortcast.models.training.search import Fold
 from cohortcast.schema import store
 from cohortcast.schema.store import Connection
 
-# How far pooling may move the forecasts on average: a probability, MMSE points, and a share of the ventricles' size.
-MOST_CHANGE = {"diagnosis": 0.05, "mmse": 0.7, "ventricles": 0.05}
-_WORDS = {"diagnosis": "probabilities by {:.3f}", "mmse": "MMSE by {:.2f} points", "ventricles": "ventricles by {:.1%}"}
 _CHECKED_PEOPLE = 500
 _CHECKED_MONTHS = np.array([12.0, 36, 60])
 
@@ -73,15 +71,18 @@ def _folds_now(con: Connection, model: StoredModel) -> list[Fold]:
     splits = con.execute(query, [model.run]).df()
     if splits.empty:
         return []
-    markers = model.settings["markers"]
-    visits = read_visits(con, splits["cohort"].unique().tolist(), at_least=2, markers=markers)
+    task = model.task
+    visits = read_visits(con, splits["cohort"].unique().tolist(), at_least=2, task=task)
     roles = splits.merge(visits[["cohort", "participant_id", "person"]].drop_duplicates())
     trained = roles["fold"][roles["role"] == "train"].value_counts()
     if len(trained) < len(model.archives) or trained.min() < FEWEST:
         return []
-    pairs, (inputs, _) = read_pairs(con, visits, markers), half_split(visits)
+    pairs, (inputs, _) = read_pairs(con, visits, task), half_split(visits)
     held_out = pairs[pairs["history_month"] == pairs["person"].map(inputs.groupby("person")["month"].last())]
-    histories, halves = Panel(for_models(visits), pairs).of(roles["person"]), Panel(for_models(inputs), held_out)
+    histories, halves = (
+        Panel(for_models(visits), pairs, task=task).of(roles["person"]),
+        Panel(for_models(inputs), held_out, task=task),
+    )
     return [
         Fold(number, histories, halves, *(own["person"][own["role"] == role] for role in ("train", "validation")))
         for number, own in roles.groupby("fold")
@@ -92,20 +93,21 @@ def _require_close(con: Connection, old: StoredModel, new: StoredModel) -> dict[
     """The mean change of each forecast, for some of the database's people."""
     cohorts = store.column(con, "SELECT cohort FROM cohorts")
     own = [name for name in cohorts if name in old.settings["train"] + old.settings["test"]]
-    visits = read_visits(con, own or cohorts, markers=old.settings["markers"]) if cohorts else pd.DataFrame()
+    visits = read_visits(con, own or cohorts, task=old.task) if cohorts else pd.DataFrame()
     if visits.empty or (people := visits["person"].nunique()) < FEWEST:
         raise ModelError(f"this database lacks the {FEWEST} people needed to check that its forecasts stay the same")
     visits = visits[visits["person"] % -(-people // _CHECKED_PEOPLE) == 0]
     before, after = (model.forecast(visits, months_ahead(visits, _CHECKED_MONTHS)) for model in (old, new))
     moved = (after - before).abs()
-    changes = {
-        "diagnosis": moved[PROBABILITIES].max(axis=1).mean(),
-        "mmse": moved["mmse"].mean(),
-        "ventricles": moved["ventricles_icv"].mean() / before["ventricles_icv"].mean(),
-    }
+    changes = {"diagnosis": moved[PROBABILITIES].max(axis=1).mean()}
+    words = {"diagnosis": "probabilities by {:.3f}"}
+    for target in PAPER.continuous:
+        key = target.stem or target.name
+        changes[key] = moved[target.name].mean() / (before[target.name].mean() if target.proportional else 1)
+        words[key] = f"{wording(target).title} by " + ("{:.1%}" if target.proportional else "{:.2f} points")
     # A target that too few training people had is no longer forecast.
     changes = {name: round(float(change), 3) for name, change in changes.items() if not np.isnan(change)}
-    text = ", ".join(_WORDS[name].format(change) for name, change in changes.items())
+    text = ", ".join(words[name].format(change) for name, change in changes.items())
     if not changes or any(change > MOST_CHANGE[name] for name, change in changes.items()):
         raise ModelError(f"that would change its forecasts too much ({text or 'none would be left'})")
     log.info(f"Release 0.1.0 kept training values in {old.name}. Pooling them moved its forecasts: {text}.")

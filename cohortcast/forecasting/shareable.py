@@ -2,6 +2,7 @@
 
 from cohortcast.errors import UserError
 from cohortcast.forecasting.standing import StoredModel
+from cohortcast.models.estimator import holds_estimator
 from cohortcast.models.privacy.pooling import FEWEST
 from cohortcast.models.training.failures import ModelError
 from cohortcast.schema.store import Connection
@@ -9,6 +10,11 @@ from cohortcast.schema.store import Connection
 
 def shareable(con: Connection, model: StoredModel) -> StoredModel:
     """The model as it may be exported, or a refusal."""
+    if holds_estimator(model.archives[0]):
+        raise UserError(
+            f"{model.name} of '{model.run}' is a scikit-learn estimator, which cannot be shared: loading one can run "
+            "code, and some keep their training rows. Write it as a Forecaster that saves only its coefficients."
+        )
     pooled_over = model.settings.get("pooled_over")
     if (pooled_over or _fewest_trained_on(model)) < FEWEST:
         raise UserError(

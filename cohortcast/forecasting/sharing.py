@@ -11,12 +11,14 @@ import pandas as pd
 
 from cohortcast.console.printing import replacing
 from cohortcast.errors import UserError
+from cohortcast.evaluation.leaderboard import read_leaderboard
 from cohortcast.forecasting.standing import StoredModel
 from cohortcast.models.privacy.pooling import FEWEST
 from cohortcast.schema import store
 from cohortcast.schema.store import Connection
 
-FORMAT_VERSION = 1
+# Format 2 adds the task, which release 0.1.0 would take for the paper's.
+FORMAT_VERSION = 2
 CARD = "model-card.json"
 MAX_UNPACKED_BYTES = 4 << 30
 _DATA_ONLY = (".npz", ".json", ".ubj", ".safetensors")
@@ -31,6 +33,7 @@ def write_model(con: Connection, model: StoredModel, path: Path) -> dict:
     card = {
         "format_version": FORMAT_VERSION,
         "model": model.name,
+        "targets": model.settings.get("targets") or [target.name for target in model.task.targets],
         "intended_use": "Research only. This is not a medical device.",
         "simulated": model.record["simulated"],
         "training_cohorts": model.settings["train"],
@@ -55,10 +58,10 @@ def _accuracy(con: Connection, model: StoredModel) -> list[dict]:
     query = """SELECT cohort, metric FROM scores WHERE run = ? AND model = ? AND analysis = 'overall' GROUP BY ALL
         HAVING CASE WHEN list_contains(?, cohort) THEN sum(people) ELSE min(people) END >= ?"""
     enough = set(con.execute(query, [model.run, model.name, model.settings["train"], FEWEST]).fetchall())
-    board = "SELECT * EXCLUDE (run, model) FROM leaderboard WHERE run = ? AND model = ?"
+    board = read_leaderboard(con, [model.run], model.task)
     return [
         {key: value if key == "cohort" or (row["cohort"], key) in enough else None for key, value in row.items()}
-        for row in store.rows(con, board, model.run, model.name)
+        for row in board.loc[board["model"] == model.name, ["cohort", *model.task.metrics]].to_dict("records")
         if any((row["cohort"], key) in enough for key in row)
     ]
 
@@ -92,7 +95,7 @@ def read_model(path: Path) -> StoredModel:
             "training_profile": json.dumps(card["training_data"]),
         }
         model = StoredModel(f"{path.name}@{digest[:8]}", str(card["model"]), record, archives)
-        assert model.members and model.profile["ranges"] is not None and model.settings["markers"] is not None
+        assert model.members and model.profile["ranges"] is not None and model.task.targets
     except UserError:
         raise
     # Any library may object to a damaged file, each in its own way.

@@ -17,14 +17,19 @@ from cohortcast.dataset.duplicates import trained_people
 from cohortcast.dataset.features import months_ahead, panel_for, read_visits
 from cohortcast.dataset.selections import PERSON
 from cohortcast.errors import UserError, require_known, some
+from cohortcast.evaluation.values import in_rows, value_columns
 from cohortcast.models import calibration
 from cohortcast.models.ensemble import average_forecast
+from cohortcast.models.estimator import holds_estimator
 from cohortcast.models.panel import Panel
+from cohortcast.models.paper import stored_task
 from cohortcast.models.protocol import Forecaster
-from cohortcast.models.registry import get_model
+from cohortcast.models.registry import Model, get_model
+from cohortcast.models.task import Task
 from cohortcast.models.training.search import Plan
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import DAYS_PER_MONTH
+from cohortcast.schema.run_tables import FORECAST_TABLES, PREDICTED
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
 
@@ -44,7 +49,7 @@ class StoredModel:
     _members: list[Forecaster] = field(default_factory=list, init=False)
 
     @classmethod
-    def read(cls, con: Connection, run: str, model: str | type[Forecaster] | None) -> "StoredModel":
+    def read(cls, con: Connection, run: str, model: Model | None) -> "StoredModel":
         """With no `model`, the one with the best validation score among those that forecast the most."""
         require_known("run", run, store.column(con, "SELECT run FROM runs WHERE kind <> 'conversion' ORDER BY run"))
         ranking = """SELECT model FROM fitted_models WHERE run = ? GROUP BY model
@@ -66,7 +71,16 @@ class StoredModel:
     def profile(self) -> dict:
         return json.loads(self.record["training_profile"])
 
+    @property
+    def task(self) -> Task:
+        return stored_task(self.settings)
+
     def find_kind(self) -> type[Forecaster]:
+        if not self.kind and holds_estimator(self.archives[0]):
+            raise UserError(
+                f"{self.name} of '{self.run}' is a scikit-learn estimator, and loading one can run code, so it is not "
+                "loaded by name. Pass the estimator as model= from Python, or choose another --model."
+            )
         try:
             return self.kind or get_model(self.name)[1]
         except UserError:
@@ -95,14 +109,18 @@ class StoredModel:
             ) from error
 
     def panel(self, visits: pd.DataFrame, targets: pd.DataFrame) -> Panel:
-        return panel_for(visits, targets, self.settings["markers"])
+        return panel_for(visits, targets, self.task)
 
     def forecast(self, visits: pd.DataFrame, targets: pd.DataFrame, fold: int = -1) -> pd.DataFrame:
         """The mean of the fold models' forecasts, or those of one `fold`."""
         panel, recalibration = self.panel(visits, targets), self.settings.get("recalibration")
         with self._named_failure("forecasting"):
             forecast = average_forecast(self.name, self.members if fold < 0 else [self.members[fold]], panel)
-        return calibration.apply(recalibration["numbers"], forecast, panel.pairs) if recalibration else forecast
+        return (
+            calibration.apply(recalibration["numbers"], forecast, panel.pairs, panel.task)
+            if recalibration
+            else forecast
+        )
 
 
 @dataclass
@@ -137,14 +155,13 @@ def renew(con: Connection, model: StoredModel, asked: Standing) -> pd.DataFrame:
         key | {"name": asked.cohort},
     )
     theirs = "(cohort, participant_id) IN (SELECT (cohort, participant_id) FROM stale)"
-    for table in ("forecasts", "stale_forecasts"):
+    for table in (*FORECAST_TABLES, "stale_forecasts"):
         con.execute(f"DELETE FROM {table} WHERE {_OURS} AND {theirs}", key)
-    markers = model.settings["markers"]
     if asked.as_of is None:
         among = "timepoints SEMI JOIN stale USING (cohort, participant_id)"
-        visits, fold = read_visits(con, [asked.cohort], among=among, markers=markers), -1
+        visits, fold = read_visits(con, [asked.cohort], among=among, task=model.task), -1
     else:
-        visits = visits_by_date(con, asked.cohort, asked.as_of, markers, among="stale")
+        visits = visits_by_date(con, asked.cohort, asked.as_of, model.task, among="stale")
         # The other folds' models learnt from what happened to this person after the date.
         fold = (
             visits[PERSON]
@@ -162,13 +179,22 @@ def renew(con: Connection, model: StoredModel, asked: Standing) -> pd.DataFrame:
             np.repeat(np.arange(len(last)), months)
         )
         horizons = np.arange(1, months + 1)
-        forecast = model.forecast(part, months_ahead(last, horizons), own_fold).assign(
-            horizon_months=np.tile(horizons, len(last))
-        )
-        for name, values in forecast.items():
-            rows = rows.append_column(name, pa.array(values.to_numpy(), from_pandas=True))
-        store.insert(con, "forecasts", rows)
+        rows = rows.append_column("horizon_months", pa.array(np.tile(horizons, len(last))))
+        _store(con, rows, model.forecast(part, months_ahead(last, horizons), own_fold), model.task)
     return visits
+
+
+def _store(con: Connection, rows: pa.Table, forecast: pd.DataFrame, task: Task) -> None:
+    def with_columns(table: pa.Table, columns: dict[str, str]) -> pa.Table:
+        for name, column in columns.items():
+            table = table.append_column(name, pa.array(forecast[column].to_numpy(), from_pandas=True))
+        return table
+
+    store.insert(con, "forecasts", with_columns(rows, {name: name for name in forecast if name in PREDICTED}))
+    keys = rows.select(["run", "model", *PERSON, "horizon_months"])
+    for target in (target for target in in_rows(task) if forecast[target.name].notna().any()):
+        named = keys.append_column("target", pa.repeat(target.name, len(keys)))
+        store.insert(con, "other_forecasts", with_columns(named, value_columns(target, forecast.columns)))
 
 
 def _origins(visits: pd.DataFrame, as_of: date | None) -> pd.DataFrame:

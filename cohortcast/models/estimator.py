@@ -4,9 +4,11 @@ A fitted estimator can only be pickled. So it is loaded only for a caller who pa
 and the exported file, which takes no pickle, cannot hold it.
 """
 
+import io
 import pickle
+import zipfile
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -20,6 +22,7 @@ from cohortcast.models.training.failures import ModelError
 PICKLE = "estimators.pickle"
 
 
+@runtime_checkable
 class Estimator(Protocol):
     """A scikit-learn regressor, classifier or pipeline."""
 
@@ -96,6 +99,10 @@ def is_estimator(model: object) -> bool:
     if isinstance(model, tuple) and len(model) == 2 and isinstance(model[0], str):
         model = model[1]
     return hasattr(model, "get_params") and hasattr(model, "fit") and not isinstance(model, type)
+
+
+def holds_estimator(archive: bytes) -> bool:
+    return PICKLE in zipfile.ZipFile(io.BytesIO(archive)).namelist()
 
 
 def wrap(model: Any) -> type[Forecaster]:

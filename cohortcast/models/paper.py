@@ -40,6 +40,8 @@ MODALITIES |= dict.fromkeys(["cdr_global", "apoe4", "education_years", "married"
 
 # The measures whose training ranges a model's card gives, besides its targets.
 PROFILED = ["age", "education_years", "mmse", "hippocampus_icv", "ventricles_icv", "whole_brain_icv", "icv"]
+# How far pooling may move a released model's forecasts on average: a probability, points, and a share of the volume.
+MOST_CHANGE = {"diagnosis": 0.05, "mmse": 0.7, "ventricles": 0.05}
 
 
 class Wording(NamedTuple):

@@ -4,33 +4,27 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cohortcast.reporting.benchmark import METRICS, Benchmark
+from cohortcast.models.paper import wording
+from cohortcast.reporting.benchmark import Benchmark
 from cohortcast.reporting.disclosure import FEWEST, pooled, rounded, sides_sql
 from cohortcast.reporting.page import Block, Plot, Section, Table
 from cohortcast.reporting.plots import panels
 from cohortcast.reporting.selections import by_selection
 
-_UNCERTAINTY = {
-    "brier": "Brier",
-    "calibration_error": "calibration error",
-    "mmse_coverage": "MMSE in 90%",
-    "mmse_coverage_50": "MMSE in 50%",
-    "mmse_width": "MMSE 90% width",
-    "ventricles_coverage": "ventricles in 90%",
-    "ventricles_coverage_50": "ventricles in 50%",
-    "ventricles_width": "ventricles 90% width",
-}
-
 
 def analysis_sections(run: Benchmark) -> list[Section]:
+    labels = {"brier": "Brier", "calibration_error": "calibration error"}
+    for target in run.task.continuous:
+        about = {"coverage": "in 90%", "coverage_50": "in 50%", "width": "90% width"}
+        labels |= {target.metric_of(name): f"{wording(target).title} {words}" for name, words in about.items()}
     uncertainty = run.overall.pivot(index=["cohort", "model"], columns="metric", values="value")
-    uncertainty = uncertainty.reindex(columns=list(_UNCERTAINTY)).dropna(axis=1, how="all").dropna(how="all")
+    uncertainty = uncertainty.reindex(columns=list(labels)).dropna(axis=1, how="all").dropna(how="all")
     caption = "Calibration and interval coverage. Coverage is the share of visits inside the interval."
     return [
         run.section("By year", [*_breakdown(run, "year", "year after the last input visit")]),
         run.section("By input visits", [*_breakdown(run, "input_visits", "input visits")]),
         run.section(
-            "Uncertainty", [*_reliability(run), Table(caption, uncertainty.rename(columns=_UNCERTAINTY).reset_index())]
+            "Uncertainty", [*_reliability(run), Table(caption, uncertainty.rename(columns=labels).reset_index())]
         ),
         run.section("For whom it works", [*_subgroups(run), *_importances(run)]),
         run.section("Tuning", [*_tuning(run)]),
@@ -40,15 +34,15 @@ def analysis_sections(run: Benchmark) -> list[Section]:
 def _breakdown(run: Benchmark, analysis: str, axis: str) -> Iterator[Plot]:
     for cohort in run.cohorts:
         rows = run.means[(run.means["cohort"] == cohort) & (run.means["analysis"] == analysis)]
-        if not (metrics := [metric for metric in METRICS if (rows["metric"] == metric).any()]):
+        if not (metrics := [metric for metric in run.metrics if (rows["metric"] == metric).any()]):
             continue
-        figure, axes = panels([METRICS[metric][0] for metric in metrics], height=2.4, legend=run.colours)
+        figure, axes = panels([run.metrics[metric].label for metric in metrics], height=2.4, legend=run.colours)
         for metric, panel in zip(metrics, axes, strict=True):
             own = rows[rows["metric"] == metric]
             for model, line in own.groupby("model"):
                 panel.plot(
                     line["stratum"].astype(int),
-                    line["value"] * METRICS[metric][1],
+                    line["value"] * run.metrics[metric].factor,
                     "o-",
                     ms=3,
                     color=run.colours[model],
@@ -85,12 +79,12 @@ def _reliability(run: Benchmark) -> Iterator[Plot]:
 
 
 def _subgroups(run: Benchmark) -> Iterator[Table]:
-    rows = run.means[run.means["analysis"].isin(["subgroup", "ad_only"]) & run.means["metric"].isin(list(METRICS))]
+    rows = run.means[run.means["analysis"].isin(["subgroup", "ad_only"]) & run.means["metric"].isin(list(run.metrics))]
     for cohort, own in rows.groupby("cohort"):
         own = own.assign(
             group=own["stratum"].mask(own["analysis"] == "ad_only", "AD dementia only"),
-            value=own["value"] * own["metric"].map({name: factor for name, (_, factor, _) in METRICS.items()}),
-            metric=own["metric"].map({name: label for name, (label, _, _) in METRICS.items()}),
+            value=own["value"] * own["metric"].map({name: factor for name, (_, factor, _) in run.metrics.items()}),
+            metric=own["metric"].map({name: label for name, (label, _, _) in run.metrics.items()}),
         )
         table = own.pivot(index=["metric", "group"], columns="model", values="value")
         people = own.groupby(["metric", "group"])["people"].max().map(rounded)
@@ -103,14 +97,14 @@ def _importances(run: Benchmark) -> Iterator[Block]:
         "SELECT model, measure, metric, avg(loss) AS loss FROM importances WHERE run = $1 GROUP BY ALL ORDER BY ALL"
     )
     shown = {metric for cohort in run.settings["train"] for metric in run.metrics_of(cohort)} & set(rows["metric"])
-    if metrics := [metric for metric in METRICS if metric in shown]:
+    if metrics := [metric for metric in run.metrics if metric in shown]:
         measures = sorted(set(rows["measure"]))
-        titles = [f"loss in {METRICS[metric][0]}" for metric in metrics]
+        titles = [f"loss in {run.metrics[metric].label}" for metric in metrics]
         figure, axes = panels(titles, height=1 + 0.2 * len(measures), left=1.4, legend=run.colours, share_y=True)
         for metric, panel in zip(metrics, axes, strict=True):
             for model, own in rows[rows["metric"] == metric].groupby("model"):
                 panel.plot(
-                    own["loss"] * METRICS[metric][1],
+                    own["loss"] * run.metrics[metric].factor,
                     own["measure"].map(measures.index),
                     "o",
                     ms=4,

@@ -2,24 +2,38 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from cohortcast.models.paper import PAPER, stored_task, wording
+from cohortcast.models.task import Target
 from cohortcast.reporting.characteristics import Described
 from cohortcast.reporting.disclosure import FEWEST, few, near, shown_parts
 from cohortcast.reporting.page import Block, Section
 from cohortcast.reporting.plots import colours
 from cohortcast.reporting.selections import by_selection
+from cohortcast.schema.catalogue import RATIOS
 from cohortcast.schema.store import Connection
 
-# Each metric's label, the factor that it is shown with, and whether higher is better.
-METRICS = {
-    "mauc": ("diagnosis mAUC", 1, True),
-    "mmse_mae": ("MMSE error", 1, False),
-    "ventricles_mae": ("ventricle error (‰ of ICV)", 1000, False),
-}
 OF_DIAGNOSIS = ["mauc", "bca", "brier", "calibration_error"]
+
+
+class Metric(NamedTuple):
+    """How a target's score is shown."""
+
+    label: str
+    factor: int
+    higher_is_better: bool
+
+    @classmethod
+    def of(cls, target: Target) -> "Metric":
+        label = wording(target).score
+        if target.name in RATIOS:
+            return cls(f"{label} (‰ of ICV)", 1000, False)
+        unit = f" ({target.unit})" if target.unit and target not in PAPER.targets else ""
+        return cls(label + unit, 1, target.kind == "ordinal")
 
 
 class Benchmark:
@@ -29,6 +43,8 @@ class Benchmark:
         """`earlier` are the page's other benchmarks so far."""
         self.con, self.record, self.name = con, record, record["run"]
         self.settings = json.loads(record["settings"])
+        self.task = stored_task(self.settings)
+        self.metrics = {target.metric: Metric.of(target) for target in self.task.targets}
         self.cohorts, self.colours = self.settings["train"] + self.settings["test"], colours(self.settings["models"])
         self.described = {cohort: Described(con, self.name, cohort) for cohort in self.cohorts}
         stored = self.frame(
@@ -98,10 +114,10 @@ class Benchmark:
     def ranking(self, cohort: str, metric: str) -> pd.Series:
         """The models' means, the best first."""
         rows = self.overall[(self.overall["cohort"] == cohort) & (self.overall["metric"] == metric)]
-        return rows.set_index("model")["value"].sort_values(ascending=not METRICS[metric][2])
+        return rows.set_index("model")["value"].sort_values(ascending=not self.metrics[metric].higher_is_better)
 
     def metrics_of(self, cohort: str) -> list[str]:
-        return [metric for metric in METRICS if len(self.ranking(cohort, metric))]
+        return [metric for metric in self.metrics if len(self.ranking(cohort, metric))]
 
     def label(self, cohort: str) -> str:
         return f"{cohort} ({'cross-validated' if cohort in self.settings['train'] else 'external'})"

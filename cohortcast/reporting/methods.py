@@ -3,6 +3,7 @@
 import json
 
 from cohortcast.errors import some
+from cohortcast.models.paper import stored_task, wording
 
 _ZHANG = (
     "Zhang et al. (2024), Cross-dataset Evaluation of Dementia Longitudinal Progression Prediction Models, "
@@ -28,6 +29,9 @@ def _listed(names: list) -> str:
 
 def _benchmark(settings: dict) -> list[str]:
     folds, tuned = settings["folds"], [f"{name} {count}" for name, count in settings["trials"].items() if count]
+    task = stored_task(settings)
+    *others, last = [wording(own).in_full for own in task.targets if own.name in settings.get("targets", [own.name])]
+    targets = f"{', '.join(others)} and {last}" if others else last
     inputs = "The first half of each participant's visits"
     if (landmark := settings.get("landmark")) is not None:
         inputs = f"Among participants with visits on both sides of month {landmark:g}, what had been recorded by then"
@@ -36,7 +40,7 @@ def _benchmark(settings: dict) -> list[str]:
         f"The participants of {_listed(settings['train'])} with two or more visits were split into "
         f"{folds} groups; each fold "
         f"tested on one, validated on the next and trained on the other {folds - 2}.",
-        f"{inputs} was used to forecast diagnosis, MMSE and ventricle volume over intracranial volume at the rest.",
+        f"{inputs} was used to forecast {targets} at the rest.",
         f"The features also summarised {_listed(settings['markers'])}." if settings["markers"] else "",
         f"Every fold's models were also applied to {_listed(settings['test'])}." if settings["test"] else "",
         f"Settings were tuned on the validation group with Optuna's TPE sampler (trials per fold: {_listed(tuned)})."
@@ -47,8 +51,10 @@ def _benchmark(settings: dict) -> list[str]:
         else "",
         "Networks and boosted trees stopped early on the validation group." if settings["budget"] == "quick" else "",
         f"Training ran on {settings['device'].upper()}, in {settings['precision']} for the larger networks.",
-        "Diagnosis was scored by Hand and Till's multiclass AUC, and the other targets by the absolute error averaged "
-        "within and then over participants.",
+        "Diagnosis was scored by Hand and Till's multiclass AUC." if task.has_diagnosis else "",
+        "Numeric targets were scored by the absolute error, averaged within and then over participants."
+        if task.continuous
+        else "",
         f"Models were compared by the corrected resampled t-test (test over training size 1/{folds - 2})"
         + ", and on external cohorts by the paired t-test and a permutation test of 10,000 swaps"
         * bool(settings["test"])

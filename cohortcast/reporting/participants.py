@@ -1,13 +1,16 @@
 """Named participants: their history, forecast and interval. Only made when asked for."""
 
 from cohortcast.errors import UserError, some
+from cohortcast.models.paper import PAPER, wording
+from cohortcast.models.task import Target
 from cohortcast.reporting.page import Plot, Section
 from cohortcast.reporting.plots import colours, panels
 from cohortcast.schema import store
-from cohortcast.schema.catalogue import DIAGNOSES
+from cohortcast.schema.catalogue import RATIOS
 from cohortcast.schema.store import Connection
 
 _WHO = "cohort = $1 AND participant_id = $2"
+_RISK = "probability of dementia"
 
 
 def participant_section(con: Connection, names: list[str], runs: list[str]) -> Section:
@@ -35,28 +38,38 @@ def _find(con: Connection, name: str) -> dict:
 def _plot(con: Connection, who: dict, runs: list[str]) -> Plot:
     key = [who["cohort"], who["participant_id"]]
     history = con.execute(
-        f"SELECT month, mmse, diagnosis, ventricles / icv AS ventricles_icv FROM timepoints WHERE {_WHO}", key
+        f"""SELECT month, measure AS target, value FROM observations WHERE {_WHO}
+        UNION ALL SELECT month, '{_RISK}', (diagnosis = 'DEM')::DOUBLE FROM timepoints WHERE {_WHO}""",
+        key,
     ).df()
     # The reported runs' forecasts if there are any, and for each model those of one run.
     forecasts = con.execute(
-        f"""FROM forecasts WHERE {_WHO}
+        f"""FROM (
+            FROM forecast_values
+            UNION ALL BY NAME
+            SELECT run, model, cohort, participant_id, horizon_months, '{_RISK}' AS target, p_dem AS value
+            FROM forecasts WHERE p_dem IS NOT NULL
+        ) JOIN (SELECT run, model, cohort, participant_id, horizon_months, origin_month FROM forecasts)
+            USING (run, model, cohort, participant_id, horizon_months)
+        WHERE {_WHO}
         QUALIFY list_contains($3, run) = bool_or(list_contains($3, run)) OVER ()
             AND run = arg_max(run, (list_contains($3, run), run)) OVER (PARTITION BY model)
         ORDER BY horizon_months""",
         [*key, runs],
     ).df()
     palette = colours(sorted(set(forecasts["model"])))
-    figure, axes = panels(["MMSE", "ventricles (% of ICV)", "probability of dementia"], legend=palette)
-    for name, factor, panel in zip(["mmse", "ventricles_icv", "p_dem"], [1, 100, 1], axes, strict=True):
-        found = (
-            history[name] if name in history else history["diagnosis"].map({d: float(d == "DEM") for d in DIAGNOSES})
-        )
-        panel.plot(history["month"] / 12, found.astype(float) * factor, "o", color="black", ms=4)
-        for model, line in forecasts.groupby("model"):
+    names = sorted(set(forecasts["target"]), key=lambda name: (name == _RISK, name))
+    names = names or [*(target.name for target in PAPER.continuous), _RISK]
+    titles = [wording(Target(name)).title + " (% of ICV)" * (name in RATIOS) for name in names]
+    figure, axes = panels(titles, legend=palette)
+    for name, panel in zip(names, axes, strict=True):
+        found, factor = history[history["target"] == name], 100 if name in RATIOS else 1
+        panel.plot(found["month"] / 12, found["value"] * factor, "o", color="black", ms=4)
+        for model, line in forecasts[forecasts["target"] == name].groupby("model"):
             years = (line["origin_month"] + line["horizon_months"]) / 12
-            panel.plot(years, line[name] * factor, color=palette[model])
-            for suffix in ("", "_50") if name != "p_dem" else ():
-                ends = (line[f"{name}_{side}{suffix}"] * factor for side in ("lower", "upper"))
+            panel.plot(years, line["value"] * factor, color=palette[model])
+            for suffix in ("", "_50"):
+                ends = (line[f"{side}{suffix}"] * factor for side in ("lower", "upper"))
                 panel.fill_between(years, *ends, color=palette[model], alpha=0.15, lw=0)
         panel.set(xlabel="years since the first visit")
     about = (

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from cohortcast.reporting.benchmark import METRICS, OF_DIAGNOSIS, Benchmark
+from cohortcast.evaluation.leaderboard import read_leaderboard
+from cohortcast.models.paper import PAPER
+from cohortcast.reporting.benchmark import OF_DIAGNOSIS, Benchmark
 from cohortcast.reporting.disclosure import FEWEST, HIDDEN, rounded
 from cohortcast.reporting.page import Block, Plot, Section, Table
 from cohortcast.reporting.plots import panels
@@ -16,7 +18,7 @@ from cohortcast.reporting.plots import panels
 def answer_section(run: Benchmark) -> Section:
     rows = []
     for cohort, metric in [(name, metric) for name in run.cohorts for metric in run.metrics_of(name)]:
-        ranking, (label, factor, _) = run.ranking(cohort, metric), METRICS[metric]
+        ranking, (label, factor, _) = run.ranking(cohort, metric), run.metrics[metric]
         row = {
             "cohort": run.label(cohort),
             "metric": label,
@@ -51,12 +53,13 @@ def score_section(run: Benchmark) -> Section:
     folds = run.frame(
         "SELECT model, cohort, metric, value FROM scores WHERE run = $1 AND analysis = 'overall' ORDER BY fold"
     )
-    published = _masked(run, run.frame("FROM reference_comparison WHERE run = $1"))
-    blocks: list[Block] = [_spread(run, cohort, folds, published) for cohort in run.cohorts if run.metrics_of(cohort)]
-    board = run.frame(
-        "SELECT * EXCLUDE (run) REPLACE (1000 * ventricles_mae AS ventricles_mae) FROM leaderboard WHERE run = $1"
+    published = _masked(
+        run, run.frame("FROM reference_comparison WHERE run = $1 AND $2", run.task.targets == PAPER.targets)
     )
-    board = _masked(run, board).rename(columns={metric: label for metric, (label, _, _) in METRICS.items()})
+    blocks: list[Block] = [_spread(run, cohort, folds, published) for cohort in run.cohorts if run.metrics_of(cohort)]
+    board = read_leaderboard(run.con, [run.name], run.task).drop(columns="run")
+    board = board.assign(**{name: board[name] * metric.factor for name, metric in run.metrics.items()})
+    board = _masked(run, board).rename(columns={metric: label for metric, (label, _, _) in run.metrics.items()})
     blocks.append(Table("Leaderboard: the means over folds.", board, True))
     caption = (
         "Beside the scores that Zhang et al. released. They compare only if the cohorts and the budget are the paper's."
@@ -68,8 +71,10 @@ def score_section(run: Benchmark) -> Section:
 
 def _masked(run: Benchmark, board: pd.DataFrame) -> pd.DataFrame:
     """A view with a row per model and cohort and a column per metric, without the scores that are hidden."""
-    board = board[~board["cohort"].isin(list(run.withheld))].astype(dict.fromkeys(METRICS, object))
-    for row in run.hidden[run.hidden["metric"].isin(list(METRICS))].itertuples():
+    board = board[~board["cohort"].isin(list(run.withheld))].astype(
+        {name: object for name in run.metrics if name in board}
+    )
+    for row in run.hidden[run.hidden["metric"].isin(list(board))].itertuples():
         board.loc[(board["model"] == row.model) & (board["cohort"] == row.cohort), row.metric] = HIDDEN
     return board
 
@@ -82,19 +87,20 @@ def _notes(run: Benchmark) -> Iterator[str]:
             )
     yield from (f"{cohort} is {HIDDEN}: {why}" for cohort, why in run.withheld.items())
     for cohort, metric in run.hidden[["cohort", "metric"]].drop_duplicates().itertuples(index=False):
-        if metric in METRICS and cohort not in run.withheld:
+        if metric in run.metrics and cohort not in run.withheld:
             needs = f"{FEWEST} people" + " with each of two diagnoses" * (metric in OF_DIAGNOSIS)
             yield f"The {metric} of {cohort} is {HIDDEN}: it takes {needs}."
 
 
 def _spread(run: Benchmark, cohort: str, folds: pd.DataFrame, published: pd.DataFrame) -> Plot:
     metrics, models = run.metrics_of(cohort), list(run.colours)
-    titles = [f"{METRICS[m][0]}, {'higher' if METRICS[m][2] else 'lower'} is better" for m in metrics]
+    shown = [run.metrics[metric] for metric in metrics]
+    titles = [f"{own.label}, {'higher' if own.higher_is_better else 'lower'} is better" for own in shown]
     figure, axes = panels(titles, height=0.95 + 0.24 * len(models), left=1.15, share_y=True)
     own, theirs = folds[folds["cohort"] == cohort], published[published["cohort"] == cohort].set_index("model")
     means = run.overall[(run.overall["cohort"] == cohort) & run.overall["metric"].isin(metrics)]
     for metric, panel in zip(metrics, axes, strict=True):
-        factor = METRICS[metric][1]
+        factor = run.metrics[metric].factor
         for at, model in enumerate(models):
             for mean in means[(means["model"] == model) & (means["metric"] == metric)].itertuples():
                 if mean.by_fold:
@@ -129,7 +135,7 @@ def _grids(run: Benchmark) -> Iterator[Block]:
                 for other in run.colours:
                     test = run.tests.get((cohort, metric, frozenset((model, other))))
                     cells[other] = "" if test is None else _verdict(test, order.index(model) < order.index(other))
-                rows.append([METRICS[metric][0], model, *cells.values()])
+                rows.append([run.metrics[metric].label, model, *cells.values()])
         yield Table(
             f"Significance on {cohort}.",
             pd.DataFrame(rows, columns=["metric", "model", *run.colours]),

@@ -38,6 +38,23 @@ def _found() -> list[sa.Column]:
 
 
 PREDICTED = [predicted.name for predicted in _predicted()]
+# The paper's numeric targets have columns of their own in those tables. Any other has rows in a table beside each.
+OWN_COLUMNS = [name for name in PREDICTED if f"{name}_lower" in PREDICTED]
+FORECAST_TABLES = ("forecasts", "other_forecasts")
+VALUE = {
+    "target": "The measure that is forecast",
+    "value": "The forecast",
+    **{
+        f"{side}{suffix}": f"{side.title()} end of the {level}% interval"
+        for level, suffix in [(90, ""), (50, "_50")]
+        for side in ("lower", "upper")
+    },
+}
+TRUTH = "The value as measured; NULL if the visit has none"
+
+
+def _value() -> list[sa.Column]:
+    return [column(name, "text" if name == "target" else "number", comment) for name, comment in VALUE.items()]
 
 
 def _forecaster() -> list[sa.Column]:
@@ -228,5 +245,41 @@ table(
     column("horizon_months", "integer", "How far ahead the forecast looked", required=True),
     *_predicted(),
     *_found(),
+    column("recorded_at", "timestamp", "When the visit arrived, in UTC", required=True),
+)
+
+table(
+    "other_predictions",
+    "One row per target visit, model, fold and target that predictions has no column for; predicted_values has both",
+    "run model fold cohort participant_id month target",
+    *_fitted(),
+    *person(),
+    column("month", "number", "Month of the target visit"),
+    column("horizon_months", "number", "Months from the last input visit to the target", required=True),
+    *_value(),
+    column("truth", "number", TRUTH),
+)
+
+table(
+    "other_forecasts",
+    "One row per person, future month and target that forecasts has no column for; forecast_values has both",
+    "run model cohort participant_id horizon_months target",
+    *_forecaster(),
+    *person(),
+    column("horizon_months", "integer", "Months after the origin in forecasts"),
+    *_value(),
+)
+
+table(
+    "other_monitoring",
+    "One row per model, new visit and target that monitoring has no column for; monitored_values has both",
+    "run model cohort participant_id clock_day target",
+    *_forecaster(),
+    *person(),
+    column("clock_day", "number", "The visit's clock_day"),
+    column("month", "number", "The visit's month", required=True),
+    column("horizon_months", "integer", "How far ahead the forecast looked", required=True),
+    *_value(),
+    column("truth", "number", TRUTH),
     column("recorded_at", "timestamp", "When the visit arrived, in UTC", required=True),
 )

@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from cohortcast.schema.measure_tables import MEASURE_VIEWS
 from cohortcast.schema.published import PUBLISHED
+from cohortcast.schema.run_tables import OWN_COLUMNS, TRUTH, VALUE
 from cohortcast.schema.store import literal
 from cohortcast.schema.templates import render
 
@@ -22,6 +23,8 @@ _EXPERIMENT = {
     "published_balanced_accuracy": "The paper's balanced accuracy, on ADNI",
     "published_auc": "The paper's AUC, on ADNI",
 }
+_VALUE = _MODEL | {"participant_id": "The person's id", "horizon_months": "How far ahead the forecast looks"} | VALUE
+_FOUND = {"month": "The visit's month", "truth": TRUTH}
 _RATES = ["balanced_accuracy", "auc", "accuracy", "sensitivity", "specificity"]
 
 VIEWS: dict[str, tuple[str, dict[str, str]]] = {
@@ -51,6 +54,26 @@ VIEWS: dict[str, tuple[str, dict[str, str]]] = {
             "ventricles_mae": _METRICS["ventricles_mae"],
             "diagnosis_accuracy": "Share of visits with the most probable diagnosis",
             "mmse_coverage": "Share of MMSE scores inside the 90% interval",
+        },
+    ),
+    "predicted_values": (
+        "One row per numeric target, target visit, model and fold",
+        _VALUE | _FOUND | {"fold": "The fold, from 0"},
+    ),
+    "forecast_values": ("One row per numeric target, person and future month", _VALUE),
+    "monitored_values": (
+        "One row per numeric target, model and visit that arrived after a forecast",
+        _VALUE | _FOUND,
+    ),
+    "live_value_error": (
+        "One row per numeric target, model, cohort and year ahead: the error on the visits in monitored_values",
+        _MODEL
+        | {
+            "target": VALUE["target"],
+            "horizon_year": "The year after the last visit used, from 1",
+            "visits": "The number of visits with a value",
+            "mae": "Mean absolute error",
+            "coverage": "Share of values inside the 90% interval",
         },
     ),
     "baselines": (
@@ -112,7 +135,8 @@ def create_views(connection: sa.Connection) -> None:
     con.execute("COMMENT ON TABLE alembic_version IS 'The format of this database'")
     con.execute("COMMENT ON COLUMN alembic_version.version_num IS 'The last migration that was applied'")
     for name, (comment, columns) in VIEWS.items():
-        con.execute(f"CREATE OR REPLACE VIEW {name} AS {render(f'views/{name}', published=PUBLISHED)}")
+        query = render(f"views/{name}", published=PUBLISHED, own_columns=OWN_COLUMNS)
+        con.execute(f"CREATE OR REPLACE VIEW {name} AS {query}")
         con.execute(f"COMMENT ON VIEW {name} IS {literal(comment)}")
         for column, text in columns.items():
             con.execute(f'COMMENT ON COLUMN {name}."{column}" IS {literal(text)}')

@@ -4,7 +4,7 @@ from cohortcast.errors import UserError
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import L2C_MEASURES, PERSON_FIELDS, VISIT_FIELDS
 from cohortcast.schema.definitions import stored_definitions, work_out
-from cohortcast.schema.run_tables import PREDICTED
+from cohortcast.schema.run_tables import FORECAST_TABLES, OWN_COLUMNS, PREDICTED
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
 
@@ -41,10 +41,14 @@ def derive(con: Connection) -> None:
     materialise_features(con)
     stale = render("followed", people="(FROM (SELECT DISTINCT run, model FROM standing_forecasts), touched)")
     if store.column(con, f"SELECT 1 FROM ({stale}) LIMIT 1"):
-        con.execute(render("monitor", columns=PREDICTED))
+        temporary("seen", f"SELECT cohort, participant_id, month, clock_day FROM timepoints WHERE {_TOUCHED}")
+        con.execute(render("monitor", columns=PREDICTED, own_columns=OWN_COLUMNS))
+        if store.column(con, "(SELECT 1 FROM other_forecasts UNION ALL SELECT 1 FROM other_monitoring) LIMIT 1"):
+            con.execute(render("monitor_others"))
         con.execute(f"INSERT OR IGNORE INTO stale_forecasts SELECT * EXCLUDE (selection) FROM ({stale})")
         gone = "(cohort, participant_id) NOT IN (SELECT (cohort, participant_id) FROM participants)"
-        con.execute(f"DELETE FROM forecasts WHERE {_TOUCHED} AND {gone}")
+        for table in FORECAST_TABLES:
+            con.execute(f"DELETE FROM {table} WHERE {_TOUCHED} AND {gone}")
 
 
 def derive_cohort(con: Connection, cohort: str) -> None:

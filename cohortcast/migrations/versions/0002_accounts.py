@@ -36,6 +36,7 @@ def upgrade() -> None:
     for table, name, kind, comment in _COLUMNS:
         op.add_column(table, sa.Column(name, kind, comment=comment))
     _add_tables()
+    _add_other_targets()
     _widen_actions()
     _add_measures()
     _add_selections()
@@ -163,6 +164,63 @@ def _add_selections() -> None:
     )
     op.add_column("standing_forecasts", sa.Column("as_of", sa.Date, comment="The date by which what they use had been recorded; NULL if they use everything"))
     op.add_column("standing_forecasts", sa.Column("asked_at", sa.DateTime, comment="When they were asked for, in UTC; a person in several gets the latest"))
+
+
+def _add_other_targets() -> None:
+    def key(name: str, kind: type, comment: str) -> sa.Column:
+        return sa.Column(name, kind, nullable=False, autoincrement=False, comment=comment)
+
+    def model() -> list[sa.Column]:
+        return [key("run", sa.String, "The run's name"), key("model", sa.String, "The model's name")]
+
+    def person() -> list[sa.Column]:
+        return [key("cohort", sa.String, _COHORT), key("participant_id", sa.String, "The person's id in the cohort, as text")]
+
+    def value() -> list[sa.Column]:
+        return [
+            key("target", sa.String, "The measure that is forecast"),
+            sa.Column("value", sa.Double, comment="The forecast"),
+            sa.Column("lower", sa.Double, comment="Lower end of the 90% interval"),
+            sa.Column("upper", sa.Double, comment="Upper end of the 90% interval"),
+            sa.Column("lower_50", sa.Double, comment="Lower end of the 50% interval"),
+            sa.Column("upper_50", sa.Double, comment="Upper end of the 50% interval"),
+        ]
+
+    truth = "The value as measured; NULL if the visit has none"
+    op.create_table(
+        "other_predictions",
+        *model(),
+        key("fold", sa.Integer, "The fold, from 0"),
+        *person(),
+        key("month", sa.Double, "Month of the target visit"),
+        key("horizon_months", sa.Double, "Months from the last input visit to the target"),
+        *value(),
+        sa.Column("truth", sa.Double, comment=truth),
+        sa.PrimaryKeyConstraint("run", "model", "fold", "cohort", "participant_id", "month", "target"),
+        comment="One row per target visit, model, fold and target that predictions has no column for; predicted_values has both",
+    )
+    op.create_table(
+        "other_forecasts",
+        *model(),
+        *person(),
+        key("horizon_months", sa.Integer, "Months after the origin in forecasts"),
+        *value(),
+        sa.PrimaryKeyConstraint("run", "model", "cohort", "participant_id", "horizon_months", "target"),
+        comment="One row per person, future month and target that forecasts has no column for; forecast_values has both",
+    )
+    op.create_table(
+        "other_monitoring",
+        *model(),
+        *person(),
+        key("clock_day", sa.Double, "The visit's clock_day"),
+        key("month", sa.Double, "The visit's month"),
+        key("horizon_months", sa.Integer, "How far ahead the forecast looked"),
+        *value(),
+        sa.Column("truth", sa.Double, comment=truth),
+        key("recorded_at", sa.DateTime, "When the visit arrived, in UTC"),
+        sa.PrimaryKeyConstraint("run", "model", "cohort", "participant_id", "clock_day", "target"),
+        comment="One row per model, new visit and target that monitoring has no column for; monitored_values has both",
+    )
 
 
 def _widen_actions() -> None:

@@ -63,3 +63,16 @@
 {% macro is_usable() -%}
     diagnosis IS NOT NULL OR coalesce(mmse, cdr_global, icv, {{ L2C_REGIONS | join(', ') }}) IS NOT NULL
 {%- endmacro %}
+
+{# A row for each numeric target of a table of forecasts: those with columns of their own there, and the others. #}
+{% macro in_rows(table, key, own_columns, truth) -%}
+    {%- for name in own_columns %}
+    SELECT
+        {{ key }}, '{{ name }}' AS target, {{ name }} AS value, {{ name }}_lower AS lower, {{ name }}_upper AS upper
+        {%- if truth %}, true_{{ name }} AS truth{% endif %}
+        , {{ name }}_lower_50 AS lower_50, {{ name }}_upper_50 AS upper_50
+    FROM {{ table }} WHERE {{ name }} IS NOT NULL
+    UNION ALL
+    {%- endfor %}
+    SELECT {{ key }}, target, value, lower, upper{{ ', truth' if truth }}, lower_50, upper_50 FROM other_{{ table }}
+{%- endmacro %}

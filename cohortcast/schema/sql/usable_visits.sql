@@ -1,4 +1,4 @@
--- One row per usable visit: a timepoint with a diagnosis or one of the eight L2C measures.
+-- One row per usable visit: a timepoint with a diagnosis, one of the eight L2C measures, or a `counted` marker.
 -- This is what models see. Each `_icv` column is that volume over the same scan's ICV.
 {% from 'macros.sql' import is_usable %}
 SELECT
@@ -12,4 +12,4 @@ SELECT
     , education_years
     , married::DOUBLE AS married
 FROM {{ timepoints }} AS timepoints JOIN participants USING (cohort, participant_id)
-WHERE {{ is_usable() }}
+WHERE {{ is_usable() }} {%- for name in counted | default([]) %} OR marker_{{ name }} IS NOT NULL{% endfor %}

@@ -1,6 +1,6 @@
--- Brings `monitoring` up to date for the people in the temporary table `touched`, whose usable visits are
--- in `usable`. A visit is recorded once, beside the forecast for the nearest whole month that stood when it
--- arrived. What was found follows later corrections; the forecast never changes.
+-- Brings `monitoring` up to date for the people in the temporary table `touched`, whose timepoints are in `seen`
+-- and whose usable visits are in `usable`. A visit is recorded once, beside the forecast for the nearest whole month
+-- that stood when it arrived. What was found follows later corrections; the forecast never changes.
 {% set predicted = columns | join(', ') %}
 CREATE OR REPLACE TEMP TABLE foreseen AS
 SELECT run, model, cohort, participant_id, clock_day, horizon_months, recorded_at, {{ predicted }}
@@ -15,12 +15,12 @@ WHERE horizon_months = round((usable.clock_day - origin_day) / {{ DAYS_PER_MONTH
         SELECT (run, model, cohort, participant_id, clock_day) FROM foreseen
     )
     -- If the forecast's own last visit was re-dated or dropped, the "new" visit may be that very one.
-    AND (cohort, participant_id, origin_day) IN (SELECT (cohort, participant_id, clock_day) FROM usable);
+    AND (cohort, participant_id, origin_day) IN (SELECT (cohort, participant_id, clock_day) FROM seen);
 
 DELETE FROM monitoring WHERE (cohort, participant_id) IN (SELECT (cohort, participant_id) FROM touched);
 
 INSERT INTO monitoring BY NAME
 SELECT
     foreseen.*, month, visit_date
-    , diagnosis AS true_diagnosis, usable.mmse AS true_mmse, usable.ventricles_icv AS true_ventricles_icv
+    , diagnosis AS true_diagnosis {%- for name in own_columns %}, usable.{{ name }} AS true_{{ name }}{% endfor %}
 FROM foreseen JOIN usable USING (cohort, participant_id, clock_day);

@@ -1,0 +1,83 @@
+"""From the names that a user gives to a task."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from cohortcast.errors import UserError, require_known, some
+from cohortcast.models.paper import PAPER
+from cohortcast.models.task import DIAGNOSIS, ENDS, LEVELS, PROBABILITIES, Target, Task
+from cohortcast.schema import store
+from cohortcast.schema.catalogue import CATALOGUE, L2C_MEASURES, L2C_REGIONS, RATIOS, VISIT_FIELDS, Measure
+from cohortcast.schema.measures import all_measures, with_measures
+from cohortcast.schema.store import Connection
+
+_OF_PAPER = {target.name: target for target in PAPER.targets}
+
+
+def task_for(con: Connection, cohorts: Sequence[str], targets: Sequence[str], markers: Sequence[str]) -> Task:
+    """The task of a run that trains on these cohorts. With no `targets` it is the paper's."""
+    measures, held = all_measures(con), _held(con, cohorts)
+    numeric = [name for name, measure in measures.items() if measure.kind == "number"]
+    choices = f"Choose from: {some((name for name in (DIAGNOSIS.name, *numeric) if name in held), 20)}."
+    extra = [name for name in held if name not in (DIAGNOSIS.name, *L2C_MEASURES, *L2C_REGIONS)]
+    for name in markers:
+        require_known("extra marker of the training cohorts", name, extra)
+    if not targets:
+        if not _OF_PAPER.keys() & set(held) and held:
+            raise UserError(
+                f"{some(cohorts)} has none of the default targets, {some(_OF_PAPER)}. Say what to forecast with "
+                f"--targets. {choices}"
+            )
+        return Task(PAPER.targets, tuple(markers))
+    for name in targets:
+        if name in measures and name not in (DIAGNOSIS.name, *numeric):
+            raise UserError(f"'{name}' is a category, and a target is the diagnosis or a numeric measure. {choices}")
+        require_known("target", name, sorted([DIAGNOSIS.name, *numeric], key=lambda known: known not in held))
+        if name not in held:
+            raise UserError(f"{some(cohorts)} has no value of '{name}' to train on. {choices}")
+    task = Task(tuple(_OF_PAPER.get(name) or _target(measures[name]) for name in targets), tuple(markers))
+    _require_distinct(task)
+    return task
+
+
+def require_same_units(con: Connection, task: Task) -> None:
+    """A model from another database knows a user's measure by its name alone."""
+    measures = all_measures(con)
+    for target in (target for target in task.continuous if target.name in measures):
+        unit = measures[target.name].unit
+        if unit and target.unit and unit.lower() != target.unit.lower():
+            raise UserError(
+                f"The model forecasts '{target.name}' in {target.unit}, and this database has it in {unit}. "
+                f"Ingest it in {target.unit}."
+            )
+
+
+def _held(con: Connection, cohorts: Sequence[str]) -> list[str]:
+    """The diagnosis, and the numeric and own measures, of which these cohorts have a value."""
+    chosen = "WHERE list_contains(?, cohort)"
+    built_in = [DIAGNOSIS.name, *(name for name in VISIT_FIELDS if CATALOGUE[name].kind == "number"), *RATIOS]
+    held = store.filled_columns(con, f"({with_measures(con, 'timepoints', RATIOS)}) {chosen}", built_in, cohorts)
+    return held + store.column(con, f"SELECT DISTINCT marker FROM markers {chosen} ORDER BY 1", cohorts)
+
+
+def _target(measure: Measure) -> Target:
+    levels = [float(str(level)) for level in measure.levels]
+    limits = (min(levels), max(levels)) if levels else measure.limits or (-math.inf, math.inf)
+    minimum, maximum = (limit if math.isfinite(limit) else None for limit in limits)
+    # The paper's ratio has taken the plain volume's name for its metrics.
+    taken = any(target.stem == measure.name for target in PAPER.targets)
+    stem = f"{measure.name}_{measure.unit}" if taken else ""
+    return Target(measure.name, "continuous", minimum, maximum, measure.unit, measure.part == "mri", stem)
+
+
+def _require_distinct(task: Task) -> None:
+    """A forecast's columns, a calibration's numbers and the metrics are all named after the targets."""
+    suffixes = ["", *ENDS, *(f"_width{level}" for level in LEVELS)]
+    names = [target.name + suffix for target in {*PAPER.continuous, *task.continuous} for suffix in suffixes]
+    counts = Counter([*names, *PROBABILITIES, "dx", *task.metrics])
+    if clashes := [name for name, count in counts.items() if count > 1]:
+        raise UserError(
+            f"A forecast needs the name '{min(clashes)}' for something else. Give that target another name with "
+            "'cohortcast define'."
+        )
