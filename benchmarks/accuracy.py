@@ -1,6 +1,6 @@
 """Accuracy under --budget quick:
 
-python benchmarks/accuracy.py [real | simulated | ablation]
+python benchmarks/accuracy.py [real | simulated | ablation | targets]
 """
 
 import sys
@@ -84,6 +84,23 @@ def simulated() -> None:
         recalibration(db, "all", others)
 
 
+def targets() -> None:
+    with scratch_folder() as folder:
+        db = folder / "db.duckdb"
+        ingest_simulated(db, "adni", scale=0.6, seed=106)
+        cohortcast.select("amyloid-mci", "adni", ["diagnosis = 'MCI'", "av45 > 1.1"], db=db)
+        cohortcast.ingest("paquid", SHARED / "paquid", "paquid", db=db)
+        for people, names in [("amyloid-mci", "cdr_sb,adas13,hippocampus"), ("paquid", "ist,bvrt")]:
+            board = cohortcast.benchmark(people, targets=names, run=people, db=db).leaderboard
+            show(f"Other targets: {people}", board.drop(columns=["run", "cohort"]))
+        tests = """PIVOT (FROM comparisons WHERE analysis = 'overall' AND model_a = 'carry-forward')
+            ON metric USING first(q_value) GROUP BY model_b ORDER BY model_b"""
+        show("q-values against carry-forward", cohortcast.query(tests, db))
+        coverage = """PIVOT (FROM scores WHERE analysis = 'overall' AND metric LIKE '%coverage')
+            ON metric USING avg(value) GROUP BY model ORDER BY model"""
+        show("Coverage of the 90% intervals", cohortcast.query(coverage, db))
+
+
 def ablation() -> None:
     changes = {
         "whole": {},
@@ -111,5 +128,5 @@ def ablation() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["real", "simulated", "ablation"]:
-        {"real": real, "simulated": simulated, "ablation": ablation}[part]()
+    for part in sys.argv[1:] or ["real", "simulated", "ablation", "targets"]:
+        {"real": real, "simulated": simulated, "ablation": ablation, "targets": targets}[part]()

@@ -206,7 +206,10 @@ def _choose_models(
     chosen, notes = {}, []
     # A pipeline or a forest can be iterated over too.
     is_one = not isinstance(models, Iterable | None) or (is_estimator(models) and not isinstance(models, tuple))
-    asked: list = [models] if is_one else as_list(cast(Iterable, models))
+    try:
+        asked: list = [models] if is_one else as_list(cast(Iterable, models))
+    except TypeError:
+        raise UserError("benchmark: models must be a model, or a flat list of models.") from None
     for name, model in map(get_model, asked or BUILT_IN):
         if name in chosen:
             raise UserError(
