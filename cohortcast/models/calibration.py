@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from cohortcast.models.panel import years_ahead
-from cohortcast.models.paper import MMSE, PAPER
+from cohortcast.models.paper import PAPER
 from cohortcast.models.privacy.pooling import FEWEST
 from cohortcast.models.task import LEVELS, PROBABILITIES, Target, Task
 
@@ -89,8 +89,8 @@ def _shifted(target: Target, values: np.ndarray, years: np.ndarray, numbers: np.
 
 def _fit_shift(target: Target, values: np.ndarray, truth: np.ndarray, years: np.ndarray) -> list[float]:
     scale = np.abs(truth - values).mean() or 1
-    # The prior expects a shift of about one unit: a per cent, an MMSE point, or else half the mean error.
-    unit = 1 if target.proportional or target == MMSE else scale / 2
+    # The prior expects a shift of about one unit: a per cent, a point of the paper's score, or half the mean error.
+    unit = 1 if target.proportional or target in PAPER.targets else scale / 2
 
     def cost(numbers: np.ndarray) -> float:
         errors = np.abs(target.clip(_shifted(target, values, years, numbers * unit)) - truth)
