@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from cohortcast.models.task import ENDS, Target, Task
-from cohortcast.schema.connections import Connection
 from cohortcast.schema.run_tables import PREDICTED
 
 
@@ -15,9 +14,3 @@ def value_columns(target: Target, given: Iterable[str]) -> dict[str, str]:
     """Those of a forecast's columns that are this target's, under their names in its rows."""
     names = {"value": target.name} | {end.removeprefix("_"): target.name + end for end in ENDS}
     return {name: column for name, column in names.items() if column in given}
-
-
-def remove_other_forecasts(con: Connection, cohort: str) -> None:
-    """A removed cohort's rows go with its forecasts."""
-    for table in ("other_forecasts", "other_monitoring"):
-        con.execute(f"DELETE FROM {table} WHERE cohort = ?", [cohort])

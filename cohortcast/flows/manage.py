@@ -15,7 +15,6 @@ from cohortcast.etl.loading.cohort import Cohort, source_path, store_paths, stor
 from cohortcast.etl.loading.ids import other_spellings
 from cohortcast.etl.loading.summary import sizes
 from cohortcast.evaluation import run_record
-from cohortcast.evaluation.values import remove_other_forecasts
 from cohortcast.runtime.arguments import checked
 from cohortcast.schema import store
 from cohortcast.schema.tables import metadata
@@ -90,7 +89,6 @@ def remove(cohort: str, source: str | os.PathLike[str] | None = None, *, db: sto
             chosen = None
             selections.require_unused(con, cohort)
             erasure.remove_cohort(con, cohort)
-            remove_other_forecasts(con, cohort)
         selections.renew_selections(con)
         after = (*sizes(con, cohort), *store.column(con, count, cohort))
     # A scan that had joined one of its visits is now a timepoint of its own.

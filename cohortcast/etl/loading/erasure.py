@@ -22,7 +22,14 @@ from cohortcast.schema.tables import metadata
 
 _OF_SOURCES = ("records", "data_issues", "unread", "declared_measures", "source_files", "sources")
 _DERIVED = ("participants", "timepoints", "markers", "l2c_features")
-_OF_FORECASTS = ("standing_forecasts", "stale_forecasts", "forecasts", "monitoring")
+_OF_FORECASTS = (
+    "standing_forecasts",
+    "stale_forecasts",
+    "forecasts",
+    "other_forecasts",
+    "monitoring",
+    "other_monitoring",
+)
 # A mean of fewer people, set against those who remain, gives away the one who left.
 _FEWEST_DESCRIBED = 20
 
