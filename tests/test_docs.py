@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+from itertools import takewhile
 
 import click
 import pytest
@@ -28,7 +29,7 @@ def blocks(text, language):
 def test_commands_parse_and_links_lead_somewhere(page):
     text = page.read_text(encoding="utf-8")
     for line in (line for block in blocks(text, "sh") for line in block.splitlines() if line.startswith("cohortcast ")):
-        name, *arguments = shlex.split(line.partition(" > ")[0])[1:]
+        name, *arguments = takewhile(lambda word: word != ">", shlex.split(line)[1:])
         assert isinstance(cli.commands[name].make_context(name, arguments), click.Context)
     for target in re.findall(r"\]\(([^)#:]+)[#)]", text):
         assert (page.parent / target).exists(), target

@@ -6,6 +6,7 @@ import pytest
 import cohortcast
 from cohortcast import UserError
 from cohortcast.schema import store
+from cohortcast.schema.views import VIEWS
 
 WEEK = "participant_id,visit_date,mmse\n"
 
@@ -23,7 +24,8 @@ def test_every_stored_row_is_still_there_after_the_migration(released, released_
                     con.execute(f"SELECT {listed} FROM {where}{table} ORDER BY ALL").fetchall()
                     for where in ("", "old.")
                 )
-                assert now == then, table
+                # A view's means are summed in whatever order the threads finish.
+                assert now == then or (table in VIEWS and now == [pytest.approx(row, rel=1e-12) for row in then]), table
         assert store.column(
             con, "SELECT on_vanish FROM sources WHERE cohort IN ('clinic', 'weekly') ORDER BY cohort"
         ) == ["refuse", "append"]

@@ -81,8 +81,10 @@ class SparseLogisticModel(LogisticModel):
         ages = pd.DataFrame(dict.fromkeys(scaled.columns, times.to_numpy()), scaled.index).where(scaled.notna())
         ages -= ages.groupby(level="ID").transform("mean")
         slopes = ((ages * scaled).groupby(level="ID").sum() / (ages**2).groupby(level="ID").sum()).mean()
+        log_g = np.log(1 / scaled.mean().clip(0.01, 0.99).to_numpy() - 1)
         start = {
-            "log_g_mean": np.log(1 / scaled.mean().clip(0.01, 0.99).to_numpy() - 1),
+            # leaspy's steps are in proportion to the start, so it refuses a mean of exactly one half.
+            "log_g_mean": np.where(np.abs(log_g) < 1e-6, 0.05, log_g),
             "log_v0_mean": np.log(slopes.fillna(0).clip(lower=0.01).to_numpy()),
             "tau_mean": [self._ages.mean().item()],
             "tau_std": self.tau_std.tolist(),
