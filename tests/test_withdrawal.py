@@ -130,3 +130,10 @@ def test_the_names_of_ignored_and_unopened_files_go_too(space):
     cohortcast.withdraw("c", ["ZQX17"], db=space.db)
     space.refresh()
     assert "ZQX17" not in str(space.rows("FROM sources") + space.rows("FROM unread"))
+
+
+def test_what_was_deleted_under_an_earlier_spelling_goes_too(space):
+    space.table(VISITS)
+    assert space.table(VISITS.replace("P017", "p17"), replace=True).deleted.participants == 1
+    cohortcast.withdraw("c", ["p17"], db=space.db)
+    assert b"P017" not in space.db.read_bytes()

@@ -108,6 +108,13 @@ def withdraw_people(con: Connection, cohort: str, ids: list[str]) -> None:
     files = set(store.column(con, f"SELECT DISTINCT file FROM records {theirs}", cohort, ids))
     for table in _personal_tables():
         con.execute(f"DELETE FROM {table} {theirs}", [cohort, ids])
+    # A corrected spelling leaves the old one's values listed as deleted.
+    con.execute(
+        """DELETE FROM data_issues WHERE cohort = $1 AND action = 'deleted'
+            AND id_key(participant_id) IN (SELECT id_key(id) FROM unnest($2::VARCHAR[]) AS given (id))
+            AND participant_id NOT IN (SELECT participant_id FROM records WHERE cohort = $1)""",
+        [cohort, ids],
+    )
     _forget_files(
         con, cohort, files - set(store.column(con, "SELECT DISTINCT file FROM records WHERE cohort = ?", cohort))
     )
