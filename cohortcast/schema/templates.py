@@ -13,7 +13,9 @@ _PACKAGE = Path(__file__).parents[1]
 @cache
 def _templates() -> jinja2.Environment:
     folders = [*_PACKAGE.glob("*/sql"), *_PACKAGE.glob("*/*/sql")]
-    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(folders), undefined=jinja2.StrictUndefined)
+    loader = jinja2.FileSystemLoader(folders)
+    # A running schedule must keep the SQL that matches its code, even if the package is upgraded under it.
+    templates = jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined, auto_reload=False)
     templates.globals.update({name: value for name, value in vars(catalogue).items() if name.isupper()})
     return templates
 
