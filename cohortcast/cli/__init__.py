@@ -1,0 +1,27 @@
+"""The command line. It only parses and prints: each command calls the Python verb of the same name."""
+
+import sys
+
+import click
+
+from cohortcast.cli import data, forecasts, queries, studies  # noqa: F401 (each adds its commands)
+from cohortcast.cli.common import cli
+from cohortcast.console import printing
+from cohortcast.errors import UserError
+
+
+def main() -> None:
+    try:
+        cli()
+    except UserError as error:
+        sys.exit(f"Error: {printing.printable(str(error))}")
+    except (OSError, UnicodeEncodeError) as error:
+        click.echo(f"Error: {error}. Check the disk and the path, or set PYTHONUTF8=1.", err=True)
+        # Otherwise the exit fails again, on what is still unwritten.
+        sys.stdout = None  # type: ignore[assignment]
+        sys.exit(1)
+    except RuntimeError as error:
+        # This is how DuckDB passes on Ctrl-C.
+        if not isinstance(error.__cause__, KeyboardInterrupt):
+            raise
+        sys.exit("Aborted!")
