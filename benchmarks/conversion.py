@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 
 import cohortcast
 from cohortcast.conversion_study.classifiers import COSTS, tuned_svm
-from cohortcast.conversion_study.experiments import stratified_splits
+from cohortcast.evaluation.splits import stratified_splits
 from cohortcast.imaging.finding import find_images
 from cohortcast.imaging.kernels import Maps
 from cohortcast.schema.published import PUBLISHED

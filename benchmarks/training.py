@@ -12,7 +12,7 @@ import xgboost as xgb
 from baselines import fnn_epoch, rnn_epoch, sample_trials
 from common import ingest_simulated, scratch_folder, seconds, show
 
-from cohortcast.evaluation.design import Layout, read_design
+from cohortcast.evaluation.design import Setup, read_design
 from cohortcast.models.ad_map import ADMap
 from cohortcast.models.boosted import PUBLISHED, L2CXGBnw, L2CXGBw
 from cohortcast.models.fnn import L2CFNN
@@ -148,7 +148,7 @@ def main() -> None:
     torch.set_num_threads(1)
     with scratch_folder() as folder:
         ingest_simulated(folder / "db.duckdb", "adni", seed=51)
-        fold = read_design(folder / "db.duckdb", Layout(["adni"], [], 20)).work.fold(0)
+        fold = read_design(folder / "db.duckdb", Setup(["adni"], [], 20)).cv.fold(0)
     rows = [*networks(fold), *trees(fold), *([] if ADMap.unavailable() else course(fold))]
     show(
         "Training one of 20 folds at ADNI size, on one core",

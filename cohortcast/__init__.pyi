@@ -1,6 +1,6 @@
 from .errors import UserError as UserError
 from .etl.loading.summary import Ingested as Ingested
-from .flows.benchmark import Benchmarked as Benchmarked
+from .evaluation.leaderboard import Benchmarked as Benchmarked
 from .flows.benchmark import benchmark as benchmark
 from .flows.conversion import Converted as Converted
 from .flows.conversion import conversion as conversion
@@ -11,6 +11,9 @@ from .flows.demo import demo as demo
 from .flows.export import export as export
 from .flows.forecast import Forecasted as Forecasted
 from .flows.forecast import forecast as forecast
+from .flows.holdout import HeldOut as HeldOut
+from .flows.holdout import holdout as holdout
+from .flows.holdout import submit as submit
 from .flows.ingest import ingest as ingest
 from .flows.inspect import Inspected as Inspected
 from .flows.inspect import inspect as inspect

@@ -11,7 +11,7 @@ from textwrap import dedent
 import pytest
 
 import cohortcast
-from cohortcast.evaluation.design import Layout, read_design
+from cohortcast.evaluation.design import Setup, read_design
 from cohortcast.schema import store
 from cohortcast.simulate import simulate_cohort
 
@@ -86,7 +86,7 @@ def ingest_simulated(space, name, scale, **settings):
 
 
 def design_of(db, train=("adni",), test=(), folds=4, **settings):
-    return read_design(db, Layout(list(train), list(test), folds, **settings))
+    return read_design(db, Setup(list(train), list(test), folds, **settings))
 
 
 def wait_until(condition, seconds=120):

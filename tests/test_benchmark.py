@@ -115,7 +115,7 @@ def test_input_visits_and_ad_only_change_what_the_model_sees(space):
         "q,9,CN,,30",
     ]
     space.table("\n".join(["participant_id,month,diagnosis,aetiology,mmse", *rows, ""]))
-    questions = {(q.analysis, q.stratum): q.panel.pairs for q in design_of(space.db, ["c"], folds=3).questions}
+    questions = {(q.analysis, q.stratum): q.panel.pairs for q in design_of(space.db, ["c"], folds=3).test_sets}
     assert list(questions) == [("overall", "all"), ("input_visits", "1"), ("input_visits", "2"), ("ad_only", "all")]
     assert [len(pairs) for pairs in questions.values()] == [10, 9, 9, 10]
     assert [pairs["high_mmse"][0] for pairs in questions.values()] == [30, 28, 30, 30]
@@ -266,7 +266,7 @@ def test_a_lone_scans_marker_makes_a_visit_but_for_a_released_model_counts_from_
         for month, mmse, fdg in [(0, 29, ""), (12, "", 1.1), (24, 28, ""), (36, 27, "")]
     ]
     space.table("\n".join(["participant_id,month,mmse,fdg", *rows, ""]))
-    pairs = design_of(space.db, ["c"], folds=3, markers=["fdg"]).work.histories.pairs.head(6)
+    pairs = design_of(space.db, ["c"], folds=3, markers=["fdg"]).cv.histories.pairs.head(6)
     expected = [[0, np.nan]] * 3 + [[12, 1.1]] * 2 + [[24, 1.1]]
     np.testing.assert_equal(pairs[["history_month", "mr_marker_fdg"]].to_numpy(), expected)
     with store.read(space.db) as con:

@@ -17,10 +17,10 @@ from support import Workspace, ingest_simulated
 import cohortcast
 from cohortcast import UserError
 from cohortcast.conversion_study import classifiers
-from cohortcast.conversion_study.experiments import stratified_splits
 from cohortcast.conversion_study.people import read_labels
 from cohortcast.conversion_study.risk import Cases, estimate_risks
 from cohortcast.dataset.selections import read_selections
+from cohortcast.evaluation.splits import stratified_splits
 from cohortcast.imaging import kernels
 from cohortcast.imaging.finding import find_images
 from cohortcast.schema import store

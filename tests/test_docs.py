@@ -96,7 +96,7 @@ def test_the_example_adapter_is_found_through_its_entry_point(space, monkeypatch
 
 def test_the_example_model_from_python_and_through_its_entry_point(simulated, monkeypatch):
     monkeypatch.setenv("COHORTCAST_DB", str(simulated.db))
-    source = blocks(text_of("benchmarks.md"), "python")[0]
+    source = blocks(text_of("own-models.md"), "python")[0]
     result = runpy.run_path(str(simulated.write("example.py", source)), run_name="__main__")["result"]
     errors = result.leaderboard.set_index("model")["mmse_mae"]
     assert errors["drift"] < errors["carry-forward"]

@@ -90,7 +90,7 @@ def late(space):
 
 def test_a_landmark_sees_only_what_was_recorded_by_then(late):
     def pairs(landmark):
-        return design_of(late.db, ["c"], folds=3, landmark=landmark).work.halves.of([0]).pairs
+        return design_of(late.db, ["c"], folds=3, landmark=landmark).cv.halves.of([0]).pairs
 
     assert pairs(0)[["mr_ventricles_icv", "married", "target_age"]].isna().all(axis=None)
     assert list(pairs(0)["target_mmse"]) == [27, 25, 20]
@@ -103,7 +103,7 @@ def test_a_landmark_sees_only_what_was_recorded_by_then(late):
 
 
 def test_a_covariate_is_unknown_until_it_is_recorded(late):
-    work = design_of(late.db, ["c"], folds=3).work
+    work = design_of(late.db, ["c"], folds=3).cv
     assert work.halves.pairs["married"].isna().all() and work.halves.visits["married"].isna().all()
     pairs = work.histories.pairs
     assert list(pairs["married"].notna()) == list(pairs["history_month"] > 30)

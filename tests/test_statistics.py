@@ -8,7 +8,7 @@ from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, brier_score_loss, roc_auc_score
 
 from cohortcast.evaluation import significance
-from cohortcast.evaluation.cohorts import chi_square
+from cohortcast.evaluation.paper_table import chi_square
 from cohortcast.models.training import metrics
 
 

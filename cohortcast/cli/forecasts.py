@@ -35,8 +35,8 @@ def export(**arguments: Any) -> None:
 @command
 @option("--cohort", required=True, metavar="NAME", help="Whom to forecast: a cohort or a selection.")
 @stored_run
-@stored_model
 @option("-o", "--output", required=True, metavar="FILE", help="Such as TADPOLE_Submission_Team.csv.")
+@stored_model
 @option("--start", metavar="YYYY-MM", help="The first month.  [default: after the cohort's last visit]")
 @option("--months", default=60, show_default=True)
 @option("--truth", metavar="FILE", help="Later visits in the layout of TADPOLE's D4, to score against.")

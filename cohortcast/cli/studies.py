@@ -55,7 +55,7 @@ def select(**arguments: Any) -> None:
 
 
 @command
-@option("--train", required=True, metavar="A[,B]", help="The cohorts or selections to cross-validate on.")
+@option("--train", default="", metavar="A[,B]", help="The cohorts or selections to cross-validate on.")
 @option("--test", default="", metavar="X,Y", help="The cohorts that every fold's model forecasts.")
 @option("--models", metavar="M,N", help="The models.  [default: all that are built in]")
 @new_run
@@ -70,16 +70,35 @@ def select(**arguments: Any) -> None:
 @option("--importance", is_flag=True, help="Also measure each measure's permutation importance.")
 @option("--leave-one-out", is_flag=True, help="One run per training cohort, tested on it and trained on the rest.")
 @option("--precision", type=click.Choice(["auto", "float32"]), default="auto", help="auto: bfloat16 where native.")
-@option("--cluster", metavar="ADDRESS", help="A Dask scheduler to run the folds on.")
 @option("--in-flight", default=1, show_default=True, help="Trials of one fold that a network trains at once.")
+@option("--cluster", metavar="ADDRESS", help="A Dask scheduler to run the folds on.")
 @workers
 def benchmark(**arguments: Any) -> None:
     """Train and compare models, and print the leaderboard.
 
     The models are carry-forward, l2c-xgbnw, l2c-xgbw, l2c-fnn, minimal-rnn, ad-map, l2c-delta, mixed and any
-    installed plug-in. An interrupted run resumes when the same command is given again.
+    installed plug-in. An interrupted run resumes when the same command is given again. With a finished --run,
+    the --models that it lacks join it, under its own settings.
     """
     show(cohortcast.benchmark(**arguments), "cohortcast report -o report.html, or cohortcast forecast")
+
+
+@command
+@option("--run", required=True, metavar="NAME", help="The finished benchmark.")
+@argument("directory", metavar="DIR")
+def holdout(**arguments: Any) -> None:
+    """Write each fold's training data, inputs and blank answer rows, for a model built elsewhere."""
+    found = cohortcast.holdout(**arguments)
+    show(found, shlex.join(["cohortcast", "submit", "--run", arguments["run"], "--model", "NAME", str(found.answers)]))
+
+
+@command
+@option("--run", required=True, metavar="NAME", help="The benchmark that the answers are for.")
+@option("--model", required=True, metavar="NAME", help="The name to store them under.")
+@argument("file")
+def submit(**arguments: Any) -> None:
+    """Score the filled-in answers of holdout, and compare them with the run's models."""
+    show(cohortcast.submit(**arguments), "cohortcast report -o report.html")
 
 
 @command
@@ -110,8 +129,8 @@ def conversion(**arguments: Any) -> None:
 
 
 @command
-@option("--run", metavar="NAME[,NAME]", help="[default: the latest benchmark and the latest conversion study]")
 @option("-o", "--output", required=True, metavar="FILE.html")
+@option("--run", metavar="NAME[,NAME]", help="[default: the latest benchmark and the latest conversion study]")
 @option("--participants", default="", metavar="ID,ID", help="Also plot these people, as ID or COHORT:ID.")
 @option("--files", metavar="DIR", help="Also save each figure as SVG and PDF, and each table as CSV.")
 def report(**arguments: Any) -> None:

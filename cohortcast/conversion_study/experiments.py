@@ -1,25 +1,16 @@
-"""Experiments that share one set of people and splits, and their scores and tests."""
+"""Experiments that share one set of people and splits."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import combinations
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
-from sklearn.model_selection import StratifiedShuffleSplit
 
 from cohortcast.conversion_study.classifiers import Svm, forests, logistic, tuned_svm
-from cohortcast.evaluation.significance import t_test
-from cohortcast.models.training import metrics
 
-TEST_SHARE = 0.2
+# Rough core-seconds for one split of a forest and of an SVM, to decide whether worker processes pay.
+FOREST_SECONDS, SVM_SECONDS = 0.03, 0.2
 # A classifier and a feature set.
 Experiment = tuple[str, str]
-
-
-def stratified_splits(y: np.ndarray, count: int, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    return list(StratifiedShuffleSplit(count, test_size=TEST_SHARE, random_state=seed).split(y, y))
 
 
 @dataclass
@@ -67,31 +58,3 @@ def run_split(populations: list[Population], task: tuple[int, int]) -> SplitResu
         found["svm", name] = expit(svm.slope * svm.score(people.kernels[name][test, : people.inside]))
     found |= {("transfer-svm", name): values[test] for name, values in people.transferred.items()}
     return SplitResult(*task, found, svms)
-
-
-def classification_scores(y: np.ndarray, probability: np.ndarray) -> dict[str, float]:
-    """The paper's five metrics, with pMCI as the positive class; none unless both classes are there."""
-    if np.isnan(probability).any() or y.all() or not y.any():
-        return {}
-    right = (probability > 0.5) == y
-    rates = {"sensitivity": right[y == 1].mean(), "specificity": right[y == 0].mean()}
-    auc = metrics.auc(probability[y == 1], probability[y == 0])
-    return {"balanced_accuracy": sum(rates.values()) / 2, "auc": auc, "accuracy": right.mean(), **rates}
-
-
-def compare(scores: pd.DataFrame, people: Population) -> Iterator[dict]:
-    """The corrected resampled t-test between feature sets of one classifier, and between classifiers on one set."""
-    train, test = people.splits[0]
-    for metric in ("auc", "balanced_accuracy"):
-        table = scores[scores["metric"] == metric].pivot(index="split", columns=["model", "features"], values="value")
-        columns = dict(zip(table.columns, table.to_numpy().T, strict=True))
-        for a, b in combinations(columns, 2):
-            if len(table) > 1 and (a[0] == b[0] or a[1] == b[1]):
-                names = dict(zip(["model_a", "features_a", "model_b", "features_b"], (*a, *b), strict=True))
-                result = t_test(columns[a] - columns[b], overlap=len(test) / len(train))
-                yield names | {
-                    "metric": metric,
-                    "test": "corrected resampled t",
-                    "people": people.inside,
-                    **result._asdict(),
-                }

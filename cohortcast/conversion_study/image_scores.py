@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cohortcast.conversion_study.classifiers import Svm, choose_cost, fit_svm, platt_slope
-from cohortcast.conversion_study.experiments import stratified_splits
+from cohortcast.evaluation.splits import stratified_splits
 from cohortcast.imaging.kernels import Maps
 
 FEWEST_IN_GROUP = 5

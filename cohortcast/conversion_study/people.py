@@ -25,6 +25,8 @@ NAMED_SETS = {
     "scores": list(SCORES.values()),
     "sex": ["female"],
 }
+# For a cohort that lacks part of `base`.
+PLAIN_SET = "age+sex+mmse"
 _NUMERIC = [name for name in VISIT_FIELDS if CATALOGUE[name].kind == "number"]
 _COLUMNS = ["age", "education_years", "married", "apoe4", *_NUMERIC, *NAMED_SETS["volumes"], *SCORES.values()]
 

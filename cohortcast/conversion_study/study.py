@@ -7,18 +7,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from cohortcast.conversion_study.experiments import (
-    Population,
-    SplitResult,
-    classification_scores,
-    compare,
-    stratified_splits,
-)
+from cohortcast.conversion_study.experiments import Population, SplitResult
 from cohortcast.conversion_study.image_scores import Modality
-from cohortcast.conversion_study.people import SCORES
+from cohortcast.conversion_study.people import PLAIN_SET, SCORES
 from cohortcast.conversion_study.risk import Cases
 from cohortcast.dataset.selections import Selection
 from cohortcast.errors import UserError, some
+from cohortcast.evaluation.comparisons import compare_experiments
+from cohortcast.evaluation.scores import classification_scores
+from cohortcast.evaluation.splits import stratified_splits
+from cohortcast.schema.store import Connection
 
 FEWEST_IN_CLASS = 5
 Tables = list[tuple[str, pd.DataFrame]]
@@ -133,7 +131,7 @@ class Study:
             raise UserError(
                 f"The study needs {FEWEST_IN_CLASS} sMCI and {FEWEST_IN_CLASS} pMCI people with every "
                 f"feature. {summary}. "
-                "Try other --features, such as age+sex+mmse, or another --horizon."
+                f"Try other --features, such as {PLAIN_SET}, or another --horizon."
             )
         self.notes.append(summary + ".")
         rows = pd.DataFrame({"step": list(steps), "people": list(steps.values()), "position": range(len(steps))})
@@ -162,7 +160,8 @@ class Study:
         scores = pd.DataFrame(rows, columns=["model", "features", "split", "cohort", "metric", "value"])
         self.tables += [("conversion_scores", scores.assign(**group.key)), *self._weight_maps(group, results)]
         labels = group.key | {"cohort": self.cohorts[0], "family": f"{group.population}, {group.horizon} months"}
-        return [row | labels for row in compare(scores[scores["cohort"] == self.cohorts[0]], group.numbers)]
+        compared = compare_experiments(scores[scores["cohort"] == self.cohorts[0]], *map(len, group.numbers.splits[0]))
+        return [row | labels for row in compared]
 
     def _weight_maps(self, group: Group, results: list[SplitResult]) -> Iterator[tuple[str, pd.DataFrame]]:
         for modality in (self.modalities[name] for name in group.modalities):
@@ -201,6 +200,10 @@ class Study:
             f"now have the features. The mean risk at baseline, {check['mean_risk']:.1%}, is {verdict} Kaplan-Meier's "
             f"interval, {check['ci_lower']:.1%} to {check['ci_upper']:.1%}."
         )
+
+
+def read_summary(con: Connection, run: str) -> pd.DataFrame:
+    return con.execute("FROM conversion_summary WHERE run = ?", [run]).df()
 
 
 def _undecided(labels: pd.DataFrame) -> pd.Series:

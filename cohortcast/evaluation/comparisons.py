@@ -1,7 +1,8 @@
-"""Comparing every pair of models on a slice, by the test that suits it."""
+"""Comparing every pair of models or experiments, by the test that suits it."""
 
 from collections.abc import Iterator
 from itertools import combinations
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from cohortcast.models.training import metrics
 
 # Model a, model b, the metric, the test, the number of people, and the result.
 Row = tuple[str, str, str, str, int, Result]
+Name = TypeVar("Name")
+_RESAMPLED = "corrected resampled t"
 
 
 def compare_slice(part: Slice, scores: pd.DataFrame, folds: int, seed: int) -> list[dict]:
@@ -34,18 +37,34 @@ def with_q_values(rows: list[dict]) -> pd.DataFrame:
     return frame
 
 
+def compare_experiments(scores: pd.DataFrame, train: int, test: int) -> Iterator[dict]:
+    """Between the feature sets of one classifier, and between classifiers on one set, over splits of these sizes."""
+    for metric in ("auc", "balanced_accuracy"):
+        table = scores[scores["metric"] == metric].pivot(index="split", columns=["model", "features"], values="value")
+        for a, b, _, result in _resampled(dict(zip(table.columns, table.to_numpy().T, strict=True)), test / train):
+            if a[0] == b[0] or a[1] == b[1]:
+                names = dict(zip(["model_a", "features_a", "model_b", "features_b"], (*a, *b), strict=True))
+                yield names | {"metric": metric, "test": _RESAMPLED, "people": train + test, **result._asdict()}
+
+
+def _resampled(scores: dict[Name, np.ndarray], overlap: float) -> Iterator[tuple[Name, Name, np.ndarray, Result]]:
+    """Each pair, the folds in which both have a score, and the test of their differences there."""
+    for a, b in combinations(scores, 2):
+        differences = scores[a] - scores[b]
+        if (both := ~np.isnan(differences)).sum() > 1:
+            yield a, b, both, t_test(differences[both], overlap)
+
+
 def _within(part: Slice, scores: pd.DataFrame, folds: int) -> Iterator[Row]:
     models, compared = list(part.answers), ["mauc", "bca", *(target.metric for target in part.task.continuous)]
-    table = np.full((len(compared), len(models), folds, 2), np.nan)
-    for model, fold, metric, value, people in scores[["model", "fold", "metric", "value", "people"]].to_numpy():
+    values, people = np.full((2, len(compared), len(models), folds), np.nan)
+    for model, fold, metric, value, count in scores[["model", "fold", "metric", "value", "people"]].to_numpy():
         if metric in compared:
-            table[compared.index(metric), models.index(model), fold] = value, people
-    for metric, values in zip(compared, table, strict=True):
-        for a, b in combinations(range(len(models)), 2):
-            differences = values[a, :, 0] - values[b, :, 0]
-            if (both := ~np.isnan(differences)).sum() > 1:
-                result = t_test(differences[both], overlap=1 / (folds - 2))
-                yield models[a], models[b], metric, "corrected resampled t", int(values[a, both, 1].sum()), result
+            at = compared.index(metric), models.index(model), fold
+            values[at], people[at] = value, count
+    for metric, own, counts in zip(compared, values, people, strict=True):
+        for a, b, both, result in _resampled(dict(zip(models, own, strict=True)), 1 / (folds - 2)):
+            yield a, b, metric, _RESAMPLED, int(counts[models.index(a), both].sum()), result
 
 
 def _errors(part: Slice) -> Iterator[Row]:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
-from cohortcast.evaluation.design import Work
+from cohortcast.evaluation.design import CrossValidation
 from cohortcast.models.panel import Objective
 from cohortcast.models.protocol import Forecaster, checked_forecast
 from cohortcast.models.training.failures import Failure, is_models_own
@@ -32,7 +33,7 @@ class FoldResult:
     params: Params
     validation_score: float
     seconds: float
-    # For each of the work's panels: the forecasts of the people that this fold is tested on.
+    # For each test set: the forecasts of the people that this fold is tested on.
     forecasts: list[pd.DataFrame]
     remarks: list[dict[str, int]]
 
@@ -41,11 +42,17 @@ def done_file(checkpoints: Path, fold: int) -> Path:
     return checkpoints / f"{fold}.done"
 
 
-def run_folds(work: Work, task: FoldTask) -> list[FoldResult] | list[Failure]:
+def run_folds(cv: CrossValidation, task: FoldTask) -> list[FoldResult] | list[Failure]:
     """A failure is returned, not raised, so that it reaches the caller alike from any process, and Prefect never."""
+    # On a busy machine, threads that wait for each other make small matrices ten times slower.
+    with threadpool_limits(task.plan.threads, "blas"):
+        return _run_folds(cv, task)
+
+
+def _run_folds(cv: CrossValidation, task: FoldTask) -> list[FoldResult] | list[Failure]:
     started, tuned, doing = time.perf_counter(), dict(task.done), "training"
     try:
-        if pending := [work.fold(number) for number in task.folds if number not in tuned]:
+        if pending := [cv.fold(number) for number in task.folds if number not in tuned]:
             tuned |= zip((fold.number for fold in pending), task.model.tune(pending, task.plan), strict=True)
         seconds, results = (time.perf_counter() - started) / len(task.folds), []
         for number in task.folds:
@@ -53,7 +60,7 @@ def run_folds(work: Work, task: FoldTask) -> list[FoldResult] | list[Failure]:
             doing = "loading"
             model = task.model.from_archive(tuned[number].archive, task.plan)
             doing = "forecasting"
-            results.append(_tested(work, task.name, model, number, tuned[number], seconds))
+            results.append(_tested(cv, task.name, model, number, tuned[number], seconds))
     # A plug-in's library may even call sys.exit.
     except (Exception, SystemExit) as error:
         if not is_models_own(error):
@@ -62,11 +69,11 @@ def run_folds(work: Work, task: FoldTask) -> list[FoldResult] | list[Failure]:
     return results
 
 
-def _tested(work: Work, name: str, model: Forecaster, number: int, tuned: Tuned, seconds: float) -> FoldResult:
-    fold = work.fold(number)
-    train_visits = work.histories.visits[work.histories.visits["person"].isin(fold.train_people)]
+def _tested(cv: CrossValidation, name: str, model: Forecaster, number: int, tuned: Tuned, seconds: float) -> FoldResult:
+    fold = cv.fold(number)
+    train_visits = cv.histories.visits[cv.histories.visits["person"].isin(fold.train_people)]
     score = Objective(train_visits, fold.validation)(checked_forecast(name, model, fold.validation))
-    panels = [panel.of(work.tested_by(number)) for panel in work.panels]
+    panels = [panel.of(cv.tested_by(number)) for panel in cv.panels]
     forecasts = [checked_forecast(name, model, panel) for panel in panels]
     remarks = [
         {what: int(count) for what, count in model.remarks(panel).items()} if len(panel.pairs) else {}

@@ -2,54 +2,65 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import pandas as pd
 
 from cohortcast.dataset.selections import PERSON
 from cohortcast.errors import UserError
-from cohortcast.evaluation.cohorts import describe_cohorts
 from cohortcast.evaluation.comparisons import compare_slice, with_q_values
 from cohortcast.evaluation.design import Design
 from cohortcast.evaluation.folds import FoldResult
 from cohortcast.evaluation.importance import importances
+from cohortcast.evaluation.paper_table import describe_cohorts
 from cohortcast.evaluation.scores import explain_gaps, score_slice
-from cohortcast.evaluation.slices import Slice, all_slices, whole_slices
+from cohortcast.evaluation.slices import Slice, all_slices
 from cohortcast.evaluation.values import in_rows, value_columns
 from cohortcast.schema.run_tables import OWN_COLUMNS, PREDICTED
 
 Results = dict[str, list[FoldResult]]
+Tables = list[tuple[str, pd.DataFrame]]
 
 
-def tabulate(design: Design, results: Results) -> tuple[list[tuple[str, pd.DataFrame]], list[str]]:
-    """Each table's name with rows for it, and the notes for the user."""
-    seed = design.layout.seed
-    whole, scores, comparisons = whole_slices(design, results), [], []
-    for part in all_slices(design, whole):
-        if len(scored := score_slice(part)):
-            scores.append(scored)
-            comparisons += compare_slice(part, scored, design.work.folds, seed) if part.analysis != "importance" else []
-    if not scores:
-        names = ", ".join(target.name for target in design.task.targets)
-        raise UserError(
-            f"Nothing could be scored. No target visit has a value of {names}, or too few people have one to train on."
-        )
-    scored = pd.concat(scores)
-    overall = {at: part for at, part in enumerate(whole) if part.analysis == "overall"}
+def tabulate(design: Design, results: Results, whole: list[Slice]) -> tuple[Tables, list[str]]:
+    """The rows of the models in `results`, and the notes for the user. The slices may hold their rivals too."""
+    first_visits = design.visits.drop_duplicates("person")
+    scored, compared = judge(all_slices(whole, first_visits), results, design.setup.folds, design.setup.seed)
+    overall = {at: part.of(results) for at, part in enumerate(whole) if part.analysis == "overall"}
     folds = [fold for model in results.values() for fold in model]
     tables = [
-        ("splits", design.splits()),
         ("trials", pd.DataFrame([row for fold in folds for row in _trials(fold)])),
         ("fitted_models", pd.DataFrame(map(_fitted, folds))),
-        *_predictions(design, overall),
+        *prediction_rows([design.test_sets[at].targets for at in overall], overall.values()),
         ("scores", scored[scored["analysis"] != "importance"]),
         ("importances", importances(scored, design.task.metrics)),
-        ("comparisons", with_q_values(comparisons)),
-        ("cohort_comparisons", describe_cohorts(design.visits, [part.cohort for part in overall.values()], seed)),
+        ("comparisons", compared),
     ]
     notes = [note for at, part in overall.items() for note in (*explain_gaps(part), *_remarks(results, at, part))]
     return tables, [*_failed_trials(results), *notes, *design.notes]
+
+
+def design_rows(design: Design) -> Tables:
+    """The rows that are about the people, whatever the models."""
+    described = describe_cohorts(design.visits, design.setup.train + design.setup.test, design.setup.seed)
+    return [("splits", design.splits()), ("cohort_comparisons", described)]
+
+
+def judge(parts: Iterable[Slice], models: Collection[str], folds: int, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """These models' scores, and their comparisons with each other and with those before them in a slice."""
+    scores, comparisons = [], []
+    for part in parts:
+        scored = score_slice(part)
+        if len(own := scored[scored["model"].isin(list(models))]):
+            scores.append(own)
+            comparisons += compare_slice(part, scored, folds, seed) if part.analysis != "importance" else []
+    if not scores:
+        names = ", ".join(target.name for target in part.task.targets)
+        raise UserError(
+            f"Nothing could be scored. No target visit has a value of {names}, or too few people have one to train on."
+        )
+    return pd.concat(scores), with_q_values([row for row in comparisons if row["model_b"] in models])
 
 
 def _trials(fold: FoldResult) -> Iterator[dict]:
@@ -75,20 +86,22 @@ def _fitted(fold: FoldResult) -> dict:
     return labels | {"validation_score": fold.validation_score, "seconds": fold.seconds, "archive": fold.tuned.archive}
 
 
-def _predictions(design: Design, overall: dict[int, Slice]) -> Iterator[tuple[str, pd.DataFrame]]:
+def prediction_rows(tested: Iterable[pd.DataFrame], overall: Iterable[Slice]) -> Iterator[tuple[str, pd.DataFrame]]:
     """Under each person's own cohort and id. Someone in two test sets has the same rows in both, and is stored once."""
     names = {"horizon": "horizon_months"} | {name: f"true_{name}" for name in ("diagnosis", *OWN_COLUMNS)}
-    repeated = design.people.index[design.people.duplicated(PERSON)]
-    for at, part in overall.items():
-        targets = design.questions[at].targets
+    stored = set[tuple[str, str]]()
+    for targets, part in zip(tested, overall, strict=True):
+        people = pd.MultiIndex.from_frame(targets[PERSON])
+        is_repeated = people.isin(stored)
+        stored.update(people.unique())
         visits = targets[[*PERSON, "month", "visit_date", *names]].rename(columns=names)
         for model, answer in part.answers.items():
             copies = len(answer["p_cn"])
             fold = np.repeat(np.arange(copies), len(visits)) if part.external else part.truth["group"]
             rows = pd.concat([visits] * copies, ignore_index=True).assign(model=model, fold=fold)
-            is_new = np.tile(~targets["person"].isin(repeated), copies)
+            is_new = np.tile(~is_repeated, copies)
             yield "predictions", rows.assign(**{k: v.ravel() for k, v in answer.items() if k in PREDICTED})[is_new]
-            for target in in_rows(design.task):
+            for target in in_rows(part.task):
                 values = {name: answer[column].ravel() for name, column in value_columns(target, answer).items()}
                 own = rows[["model", "fold", *PERSON, "month", "horizon_months"]].assign(
                     target=target.name, truth=np.tile(part.truth[target.column], copies), **values

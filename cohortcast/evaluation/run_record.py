@@ -64,6 +64,10 @@ class Run:
             }
             for table, rows in [("runs", pd.DataFrame([record])), *frozen, *tables]:
                 store.insert(con, table, without_withdrawn(con, rows).assign(run=self.name))
+        self.discard()
+
+    def discard(self) -> None:
+        """Delete the work that was kept for resuming."""
         _remove(self.folder)
 
 
@@ -97,7 +101,7 @@ def require_free(db: store.Database, name: str | None) -> None:
         if name in finished(db):
             raise _NameTakenError(
                 f"There is already a finished run named '{name}'. Choose another --run name, or remove it with "
-                "'cohortcast runs --delete'."
+                "'cohortcast runs --delete'. A benchmark can also take --models that it lacks."
             )
 
 

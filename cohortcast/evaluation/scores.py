@@ -1,4 +1,4 @@
-"""Scoring forecasts, fold by fold."""
+"""Scoring forecasts and classifications, fold by fold."""
 
 from collections.abc import Iterator
 
@@ -57,6 +57,16 @@ def _of_values(target: Target, truth: Columns, forecast: Columns, full: bool) ->
         inside = np.where(np.isnan(lower), np.nan, (lower <= found[seen]) & (found[seen] <= upper))
         yield target.metric_of(f"coverage{suffix}"), inside.mean(), len(errors)
         yield target.metric_of(f"width{suffix}"), (upper - lower).mean(), len(errors)
+
+
+def classification_scores(y: np.ndarray, probability: np.ndarray) -> dict[str, float]:
+    """The conversion study's five metrics, with pMCI as the positive class; none unless both classes are there."""
+    if np.isnan(probability).any() or y.all() or not y.any():
+        return {}
+    right = (probability > 0.5) == y
+    rates = {"sensitivity": right[y == 1].mean(), "specificity": right[y == 0].mean()}
+    auc = metrics.auc(probability[y == 1], probability[y == 0])
+    return {"balanced_accuracy": sum(rates.values()) / 2, "auc": auc, "accuracy": right.mean(), **rates}
 
 
 def explain_gaps(overall: Slice) -> Iterator[str]:

@@ -1,12 +1,12 @@
 """Cutting a benchmark's forecasts into the strata that are scored and compared."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from cohortcast.evaluation.design import Design, Question
+from cohortcast.evaluation.design import Design, TestSet
 from cohortcast.evaluation.folds import FoldResult
 from cohortcast.models.task import Task
 from cohortcast.schema.catalogue import DIAGNOSES
@@ -37,6 +37,9 @@ class Slice:
         truth = {k: v[rows] for k, v in self.truth.items()}
         return replace(self, analysis=analysis, stratum=stratum, truth=truth, answers=answers)
 
+    def of(self, models: Collection[str]) -> "Slice":
+        return replace(self, answers={name: answer for name, answer in self.answers.items() if name in models})
+
     def by_fold(self, model: str) -> Iterator[tuple[int, dict[str, np.ndarray], dict[str, np.ndarray]]]:
         """Each fold's number, truth and forecast."""
         answer = self.answers[model]
@@ -49,24 +52,24 @@ class Slice:
                 yield fold, {k: v[rows] for k, v in self.truth.items()}, {k: v[0, rows] for k, v in answer.items()}
 
 
+def truth_of(targets: pd.DataFrame, task: Task) -> dict[str, np.ndarray]:
+    names = ("person", "group", "horizon", *(target.column for target in task.targets))
+    return {name: targets[name].to_numpy() for name in names}
+
+
 def whole_slices(design: Design, results: dict[str, list[FoldResult]]) -> list[Slice]:
-    """One slice for each of the design's questions."""
+    """One slice for each of the design's test sets."""
     slices = []
-    for at, question in enumerate(design.questions):
-        truth = {
-            name: question.targets[name].to_numpy()
-            for name in ("person", "group", "horizon", *(target.column for target in design.task.targets))
-        }
-        answers = {name: _answer(question, [fold.forecasts[at] for fold in folds]) for name, folds in results.items()}
-        slices.append(
-            Slice(question.cohort, question.analysis, question.stratum, question.external, truth, answers, design.task)
-        )
+    for at, own in enumerate(design.test_sets):
+        answers = {name: _answer(own, [fold.forecasts[at] for fold in folds]) for name, folds in results.items()}
+        truth = truth_of(own.targets, design.task)
+        slices.append(Slice(own.cohort, own.analysis, own.stratum, own.external, truth, answers, design.task))
     return slices
 
 
-def all_slices(design: Design, whole: list[Slice]) -> Iterator[Slice]:
-    """The whole slices, and the overall ones cut by year and by subgroup."""
-    subgroups = _subgroups(design.visits)
+def all_slices(whole: list[Slice], first_visits: pd.DataFrame) -> Iterator[Slice]:
+    """The whole slices, and the overall ones cut by year and by subgroup. `first_visits` has a row per `person`."""
+    subgroups = _subgroups(first_visits)
     for part in whole:
         yield part
         if part.analysis != "overall":
@@ -81,20 +84,19 @@ def all_slices(design: Design, whole: list[Slice]) -> Iterator[Slice]:
         yield from (part.where(*cut) for cut in cuts if cut[0].any())
 
 
-def _answer(question: Question, forecasts: list[pd.DataFrame]) -> Answer:
+def _answer(test_set: TestSet, forecasts: list[pd.DataFrame]) -> Answer:
     columns = max((list(forecast.columns) for forecast in forecasts), key=len)
     arrays = [forecast.reindex(columns=columns).to_numpy(float).T for forecast in forecasts]
-    if question.external:
+    if test_set.external:
         return dict(zip(columns, np.stack(arrays, 1), strict=True))
-    merged = np.empty((len(columns), 1, len(question.targets)))
+    merged = np.empty((len(columns), 1, len(test_set.targets)))
     for fold, array in enumerate(arrays):
-        merged[:, 0, question.targets["group"].to_numpy() == fold] = array
+        merged[:, 0, test_set.targets["group"].to_numpy() == fold] = array
     return dict(zip(columns, merged, strict=True))
 
 
-def _subgroups(visits: pd.DataFrame) -> pd.DataFrame:
+def _subgroups(first: pd.DataFrame) -> pd.DataFrame:
     """Each person's subgroups, as they were at their first usable visit."""
-    first = visits.drop_duplicates("person").reset_index(drop=True)
 
     def bands(values: pd.Series, edges: list[float], labels: list[str]) -> pd.Series:
         return pd.cut(values, [-np.inf, *edges, np.inf], right=False, labels=labels).astype(object)

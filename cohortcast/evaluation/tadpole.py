@@ -6,10 +6,16 @@ import pandas as pd
 from cohortcast.models.task import PROBABILITIES, Task
 from cohortcast.models.training import metrics
 from cohortcast.schema.catalogue import DIAGNOSES
+from cohortcast.schema.store import Connection
 
 # A target that is not forecast stays blank, which the scorer reads as left out. It ignores the MMSE columns.
 NAMES = {"adas13": "ADAS13", "ventricles_icv": "Ventricles_ICV", "mmse": "MMSE"}
+TARGETS = ["diagnosis", "adas13", "ventricles_icv"]
 _CLASSES = [f"{name} relative probability" for name in ("CN", "MCI", "AD")]
+_ERRORS = """
+    SELECT target, median(horizon_months) AS horizon_months, median(abs(value - truth)) AS error
+    FROM predicted_values SEMI JOIN splits USING (run, cohort, participant_id)
+    WHERE run = ? AND model = ? GROUP BY target, least(ceil(horizon_months / 12), 6) ORDER BY ALL"""
 
 
 def submission(ids: np.ndarray, dates: pd.DatetimeIndex, forecast: pd.DataFrame) -> pd.DataFrame:
@@ -24,6 +30,10 @@ def submission(ids: np.ndarray, dates: pd.DatetimeIndex, forecast: pd.DataFrame)
         columns[title] = forecast.get(name)
         columns |= {f"{title} 50% CI {side}": forecast.get(f"{name}_{side}_50") for side in ("lower", "upper")}
     return pd.DataFrame(columns)
+
+
+def median_errors(con: Connection, run: str, model: str) -> pd.DataFrame:
+    return con.execute(_ERRORS, [run, model]).df()
 
 
 def with_intervals(forecast: pd.DataFrame, horizons: np.ndarray, errors: pd.DataFrame, task: Task) -> pd.DataFrame:

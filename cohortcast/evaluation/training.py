@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from cohortcast.console.progress import log, shown
 from cohortcast.errors import UserError
-from cohortcast.evaluation.design import Work
+from cohortcast.evaluation.design import CrossValidation
 from cohortcast.evaluation.folds import FoldResult, FoldTask, done_file, run_folds
 from cohortcast.models.protocol import Forecaster
 from cohortcast.models.training.failures import Failure
@@ -22,13 +22,18 @@ from cohortcast.schema import access
 
 
 def train_all(
-    work: Work, models: dict[str, type[Forecaster]], plan: Plan, folder: Path, workers: int | None, cluster: str | None
+    cv: CrossValidation,
+    models: dict[str, type[Forecaster]],
+    plan: Plan,
+    folder: Path,
+    workers: int | None,
+    cluster: str | None,
 ) -> tuple[dict[str, list[FoldResult]], dict[str, list[Failure]]]:
     """Each model's results or its failures, in order of fold. Models are compared on the same folds, so one that
     fails in any has no results.
     """
-    tasks = _tasks(work, models, plan, folder)
-    progress = _Progress(work, tasks)
+    tasks = _tasks(cv, models, plan, folder)
+    progress = _Progress(cv, tasks)
     workers = worth_starting(workers if plan.device == "cpu" else 1, progress.seconds, len(tasks))
     # The longest go first, so that no core is left with one at the end.
     tasks.sort(key=progress.estimate, reverse=True)
@@ -36,8 +41,8 @@ def train_all(
 
     def run(some: list[FoldTask]) -> Generator:
         if cluster:
-            return _on_cluster(cluster, work, some, progress)
-        return run_tasks(run_folds, work, some, workers, progress.tick)
+            return _on_cluster(cluster, cv, some, progress)
+        return run_tasks(run_folds, cv, some, workers, progress.tick)
 
     results: dict[str, list[FoldResult]] = {name: [] for name in models}
     failures: dict[str, list[Failure]] = {name: [] for name in models}
@@ -74,16 +79,16 @@ def _outliving_workers(run: Callable[[list[FoldTask]], Generator], tasks: list[F
             yield from (Failure(task.name, fold, str(error)) for task in left.values() for fold in task.folds)
 
 
-def _on_cluster(address: str, work: Work, tasks: list[FoldTask], progress: "_Progress") -> Generator:
+def _on_cluster(address: str, cv: CrossValidation, tasks: list[FoldTask], progress: "_Progress") -> Generator:
     if not find_spec("prefect_dask"):
         raise UserError('--cluster needs Dask: install cohortcast with the extra, pip install ".[dask]".')
     from cohortcast.runtime.cluster import run_on_cluster
 
-    return run_on_cluster(address, run_folds, work, tasks, progress.tick)
+    return run_on_cluster(address, run_folds, cv, tasks, progress.tick)
 
 
-def _tasks(work: Work, models: dict[str, type[Forecaster]], plan: Plan, folder: Path) -> list[FoldTask]:
-    tasks, folds = [], list(range(work.folds))
+def _tasks(cv: CrossValidation, models: dict[str, type[Forecaster]], plan: Plan, folder: Path) -> list[FoldTask]:
+    tasks, folds = [], list(range(cv.folds))
     for number, (name, model) in enumerate(models.items()):
         own = folder / str(number)
         access.make_folder(own, folder)
@@ -99,10 +104,10 @@ def _tasks(work: Work, models: dict[str, type[Forecaster]], plan: Plan, folder: 
 class _Progress:
     """A bar in estimated seconds of work, which advances trial by trial."""
 
-    def __init__(self, work: Work, tasks: list[FoldTask]) -> None:
-        self._pairs = len(work.histories.pairs) * (work.folds - 2) / work.folds
+    def __init__(self, cv: CrossValidation, tasks: list[FoldTask]) -> None:
+        self._pairs = len(cv.histories.pairs) * (cv.folds - 2) / cv.folds
         self._open = {(task.name, fold): task for task in tasks for fold in task.folds if fold not in task.done}
-        self._folds, self._banked = work.folds, 0.0
+        self._folds, self._banked = cv.folds, 0.0
         self.seconds = sum(self.estimate(task) for task in tasks)
         if resumed := sum(len(task.done) for task in tasks):
             log.info(f"Resuming: {resumed} model folds are already finished.")

@@ -1,26 +1,24 @@
 """Cross-validating models on the training cohorts, and applying them to the test cohorts."""
 
-import json
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import cast
+from typing import Literal
 
-import pandas as pd
-
-from cohortcast.console.printing import SIMULATED, frame_as_text
 from cohortcast.console.progress import log
-from cohortcast.errors import UserError, require_between, require_known
-from cohortcast.evaluation import run_record
-from cohortcast.evaluation.design import Layout, read_design
-from cohortcast.evaluation.leaderboard import read_leaderboard
-from cohortcast.evaluation.results import tabulate
+from cohortcast.errors import UserError, require_between, some
+from cohortcast.evaluation import joining, run_record
+from cohortcast.evaluation.choices import choose_models, with_hardware
+from cohortcast.evaluation.design import Design, Setup, read_design
+from cohortcast.evaluation.leaderboard import Benchmarked, summarise
+from cohortcast.evaluation.results import Results, design_rows, tabulate
+from cohortcast.evaluation.slices import whole_slices
+from cohortcast.evaluation.stored_runs import read_runs, require_same_data
 from cohortcast.evaluation.training import train_all
 from cohortcast.models.ensemble import training_profile
-from cohortcast.models.estimator import is_estimator
 from cohortcast.models.paper import stored_task
 from cohortcast.models.protocol import Forecaster
-from cohortcast.models.registry import BUILT_IN, Model, get_model
+from cohortcast.models.registry import Model
 from cohortcast.models.training.failures import Failure
 from cohortcast.models.training.search import Plan
 from cohortcast.runtime.arguments import as_list, check_numbers
@@ -31,41 +29,24 @@ FOLDS = {"quick": 5, "paper": 20}
 Names = str | Sequence[str]
 
 
-@dataclass
-class Benchmarked:
-    """`failures` has each failed model's error in full. It may quote data, so the stored `notes` hold only its kind."""
-
-    run: str
-    leaderboard: pd.DataFrame
-    simulated: bool
-    notes: list[str]
-    failures: dict[str, str]
-
-    def __str__(self) -> str:
-        title = f"Run '{self.run}'" + (f": {SIMULATED}" if self.simulated else "")
-        board = self.leaderboard if "," in self.run else self.leaderboard.drop(columns="run")
-        notes = [note for note in self.notes if not any(text.startswith(note) for text in self.failures.values())]
-        return "\n".join([title, frame_as_text(board), *self.failures.values(), *notes])
-
-
 @verb
 def benchmark(
-    train: Names,
+    train: Names = (),
     test: Names = (),
     models: Model | Sequence[Model] | None = None,
     *,
     run: str | None = None,
-    budget: str = "quick",
+    budget: Literal["quick", "paper"] = "quick",
     folds: int | None = None,
     trials: int | None = None,
     seed: int = 0,
-    device: str = "auto",
+    device: Literal["auto", "cpu", "cuda"] = "auto",
     targets: Names = (),
     markers: Names = (),
     landmark: float | None = None,
     importance: bool = False,
     leave_one_out: bool = False,
-    precision: str = "auto",
+    precision: Literal["auto", "float32"] = "auto",
     in_flight: int = 1,
     cluster: str | None = None,
     workers: int | None = None,
@@ -81,7 +62,8 @@ def benchmark(
         Model names, `Forecaster` subclasses or scikit-learn estimators; by default every built-in model that is
         installed. In a list, `("name", estimator)` gives an estimator a name.
     run
-        The name to store the results under. An interrupted run of that name is resumed.
+        The name to store the results under. An interrupted run of that name is resumed. A finished one is joined
+        by those of `models` that it lacks, under its own settings.
     budget
         "quick": 5 folds, fixed settings and early stopping. "paper": the published protocol.
     folds, trials
@@ -112,60 +94,111 @@ def benchmark(
         The number of processes; by default one per core. It does not change the results.
     db
         The database; by default `COHORTCAST_DB`, or `cohortcast.duckdb`.
+
+    Examples
+    --------
+    >>> result = cohortcast.benchmark("adni", "aibl", ["carry-forward", "l2c-delta"], run="sb", targets="cdr_sb")
+    >>> result.leaderboard
+    >>> cohortcast.benchmark(models="mixed", run="sb")
     """
-    require_known("budget", budget, FOLDS)
     check_numbers(folds=folds, trials=trials, seed=seed, in_flight=in_flight, workers=workers)
     if landmark is not None:
         require_between("--landmark", landmark, 0, 1200)
-    layout = Layout(
-        as_list(train),
-        as_list(test),
-        folds or FOLDS[budget],
-        seed,
-        as_list(markers),
-        importance,
-        landmark,
-        as_list(targets),
+    asked = Setup(
+        as_list(train), as_list(test), folds or 0, seed, as_list(markers), importance, landmark, as_list(targets)
     )
-    _check_cohorts(layout.train, layout.test, leave_one_out)
-    layouts = _leaving_out(layout, run or "benchmark") if leave_one_out else {run: layout}
-    # A series that was interrupted goes on with its unfinished runs.
-    done = [name for name in layouts if leave_one_out and name in run_record.finished(db)]
-    for name in layouts.keys() - done or layouts:
-        run_record.require_free(db, name)
-    chosen, notes = _choose_models(models)
+    chosen, notes = choose_models(models)
     plan = Plan(budget == "quick", trials, seed, in_flight=in_flight)
-    published, errors = [], dict[str, str]()
-    for name, own in layouts.items():
-        design = step("design", read_design, db, own)
-        plan = _with_hardware(plan, device, precision, remote=bool(cluster))
-        trial_counts = {key: model.trial_count(plan) for key, model in chosen.items()}
-        settings = asdict(own) | {
-            "targets": design.trained_targets,
-            "task": design.task.to_dict(),
-            "requested": list(chosen),
-            "trials": trial_counts,
-            "pooled_over": design.work.histories.fewest,
+    training = _Training(chosen, plan, device, precision, workers, cluster, notes)
+    with store.read_current(db) as con:
+        finished = read_runs(con, ["benchmark"])
+    if run in finished and models is not None and not leave_one_out:
+        record = finished[run]
+        if chosen.keys() - record["settings"]["models"]:
+            joining.require_agreeing(record, asked, budget)
+            _join(db, record, training)
+            return summarise(db, [run], training.errors)
+    _check_cohorts(asked.train, asked.test, leave_one_out)
+    setup = replace(asked, folds=folds or FOLDS[budget])
+    setups = _leaving_out(setup, run or "benchmark") if leave_one_out else {run: setup}
+    # A series that was interrupted goes on with its unfinished runs.
+    for name in setups.keys() - finished.keys() or setups:
+        run_record.require_free(db, name)
+    names = [_run(db, name, own, training, is_done=name in finished) for name, own in setups.items()]
+    return summarise(db, names, training.errors)
+
+
+@dataclass
+class _Training:
+    """The models to train and how, and what went wrong."""
+
+    models: dict[str, type[Forecaster]]
+    plan: Plan
+    device: str
+    precision: str
+    workers: int | None
+    cluster: str | None
+    notes: list[str]
+    errors: dict[str, str] = field(default_factory=dict)
+
+    def settle(self) -> dict:
+        """Settle the hardware, which imports torch, and return what a run records of the training."""
+        self.plan = plan = with_hardware(self.plan, self.device, self.precision, remote=bool(self.cluster))
+        return {
+            "requested": list(self.models),
+            "trials": {name: model.trial_count(plan) for name, model in self.models.items()},
+            "trials_asked": plan.trials,
+            "budget": "quick" if plan.quick else "paper",
+            "in_flight": plan.in_flight,
+            "device": plan.device,
+            "precision": plan.precision,
         }
-        settings |= {"budget": budget, "in_flight": in_flight, "device": plan.device, "precision": plan.precision}
-        if name in done:
-            published.append(run_record.require_same(db, str(name), settings, run_record.fingerprint(design.visits)))
-            continue
-        with run_record.begin(db, name, "benchmark", settings, run_record.fingerprint(design.visits)) as record:
-            log.info(f"Run '{record.name}': {len(chosen)} model(s), {own.folds} folds, {len(design.people):,} people.")
-            record.training_profile = training_profile(design.work.histories)
-            training = partial(train_all, design.work, chosen, plan, record.folder, workers, cluster)
-            # On a cluster each fold is a task of its own.
-            results, failures = training() if cluster else step("train", training)
-            failed = [_explained(folds, own.folds) for folds in failures.values()]
-            errors |= {key: _explained(folds, own.folds, in_full=True) for key, folds in failures.items()}
-            if not results:
-                raise UserError("\n".join(["No model could be trained, so nothing was stored.", *errors.values()]))
-            record.settings["models"] = list(results)
-            tables, gaps = step("score", tabulate, design, results)
-            step("publish", record.publish, db, tables, failed + notes + gaps, design.selections)
-        published.append(record.name)
-    return _summary(db, published, errors)
+
+    def run(self, design: Design, record: run_record.Run) -> tuple[Results, list[str]]:
+        """The results, and the notes on the models that have none."""
+        folds = design.setup.folds
+        log.info(f"Run '{record.name}': {len(self.models)} model(s), {folds} folds, {len(design.people):,} people.")
+        train = partial(train_all, design.cv, self.models, self.plan, record.folder, self.workers, self.cluster)
+        # On a cluster each fold is a task of its own.
+        results, failures = train() if self.cluster else step("train", train)
+        self.errors |= {name: _explained(own, folds, in_full=True) for name, own in failures.items()}
+        if not results:
+            raise UserError("\n".join(["No model could be trained, so nothing was stored.", *self.errors.values()]))
+        return results, [*(_explained(own, folds) for own in failures.values()), *self.notes]
+
+
+def _run(db: store.Database, name: str | None, setup: Setup, training: _Training, *, is_done: bool) -> str:
+    design = step("design", read_design, db, setup)
+    settings = asdict(setup) | training.settle()
+    settings |= {"targets": design.trained_targets, "task": design.task.to_dict()}
+    settings["pooled_over"] = design.cv.histories.fewest
+    if is_done:
+        return run_record.require_same(db, str(name), settings, run_record.fingerprint(design.visits))
+    with run_record.begin(db, name, "benchmark", settings, run_record.fingerprint(design.visits)) as record:
+        record.training_profile = training_profile(design.cv.histories)
+        results, notes = training.run(design, record)
+        record.settings["models"] = list(results)
+        tables, gaps = step("score", tabulate, design, results, whole_slices(design, results))
+        step("publish", record.publish, db, [*design_rows(design), *tables], notes + gaps, design.selections)
+    return record.name
+
+
+def _join(db: store.Database, finished: dict, training: _Training) -> None:
+    own, given = finished["settings"], training.models
+    design = step("design", read_design, db, Setup.of_run(own), stored_task(own))
+    require_same_data(finished, run_record.fingerprint(design.visits))
+    trials = own["trials_asked"] if training.plan.trials is None else training.plan.trials
+    training.plan = Plan(own["budget"] == "quick", trials, own["seed"], in_flight=own["in_flight"])
+    training.models = {name: model for name, model in given.items() if name not in own["models"]}
+    settings, data = own | training.settle() | {"models": list(training.models)}, finished["data_fingerprint"]
+    log.info(f"Adding {some(training.models)} to the run '{finished['run']}', under its {own['budget']} budget.")
+    # Until they have joined, their finished folds are kept as those of a run of their own.
+    with run_record.begin(db, "+".join([finished["run"], *training.models]), "benchmark", settings, data) as record:
+        results, notes = training.run(design, record)
+        earlier = step("forecast again", joining.forecast_again, db, finished, design, given, training.plan)
+        added = {key: settings[key] for key in ("requested", "trials")}
+        step("publish", joining.join, db, finished, design, earlier, results, added, notes)
+        record.discard()
 
 
 def _explained(failures: list[Failure], folds: int, *, in_full: bool = False) -> str:
@@ -174,66 +207,19 @@ def _explained(failures: list[Failure], folds: int, *, in_full: bool = False) ->
     return f"{first.name} failed in {len(failures)} of {folds} folds, and is left out. {first.cause}{detail}"
 
 
-def _leaving_out(layout: Layout, stem: str) -> dict[str | None, Layout]:
+def _leaving_out(setup: Setup, stem: str) -> dict[str | None, Setup]:
     return {
         f"{stem}-without-{cohort}": replace(
-            layout, train=[c for c in layout.train if c != cohort], test=[cohort, *layout.test]
+            setup, train=[c for c in setup.train if c != cohort], test=[cohort, *setup.test]
         )
-        for cohort in layout.train
+        for cohort in setup.train
     }
-
-
-def _summary(db: store.Database, names: list[str], errors: dict[str, str]) -> Benchmarked:
-    with store.read(db) as con:
-        records = store.rows(con, "FROM runs WHERE list_contains(?, run) ORDER BY started_at", names)
-        board = read_leaderboard(con, names, stored_task(json.loads(records[0]["settings"])))
-    notes = dict.fromkeys(note for record in records for note in json.loads(record["notes"]))
-    return Benchmarked(",".join(names), board, any(record["simulated"] for record in records), list(notes), errors)
 
 
 def _check_cohorts(train: list[str], test: list[str], leave_one_out: bool) -> None:
     if leave_one_out and len(train) < 2:
         raise UserError("--leave-one-out needs two or more cohorts in --train.")
     if not train:
-        raise UserError("Name at least one cohort with --train.")
+        raise UserError("Name at least one cohort with --train, or a finished --run and the --models to add to it.")
     if both := set(train) & set(test):
         raise UserError(f"'{min(both)}' is in --train and in --test. A training cohort is already cross-validated.")
-
-
-def _choose_models(
-    models: Model | Sequence[Model] | None,
-) -> tuple[dict[str, type[Forecaster]], list[str]]:
-    chosen, notes = {}, []
-    # A pipeline or a forest can be iterated over too.
-    is_one = not isinstance(models, Iterable | None) or (is_estimator(models) and not isinstance(models, tuple))
-    try:
-        asked: list = [models] if is_one else as_list(cast(Iterable, models))
-    except TypeError:
-        raise UserError("benchmark: models must be a model, or a flat list of models.") from None
-    for name, model in map(get_model, asked or BUILT_IN):
-        if name in chosen:
-            raise UserError(
-                f"Two models are named '{name}'. Give each class its own name, or pass ('name', estimator)."
-            )
-        if not (reason := model.unavailable()):
-            chosen[name] = model
-        elif asked:
-            raise UserError(f"Cannot train {name}: {reason}")
-        else:
-            notes.append(f"{name} was left out: {reason}")
-    return chosen, notes
-
-
-def _with_hardware(plan: Plan, device: str, precision: str, *, remote: bool) -> Plan:
-    """The plan with "auto" settled for this machine. A cluster uses GPUs only when told to."""
-    require_known("device", device, ["auto", "cpu", "cuda"])
-    require_known("precision", precision, ["auto", "float32"])
-    import torch
-
-    from cohortcast.models.training.stack import fastest_precision
-
-    if device == "cuda" and not remote and not torch.cuda.is_available():
-        raise UserError("torch finds no CUDA GPU here. Use --device cpu or --device auto.")
-    if device == "auto":
-        device = "cuda" if not remote and torch.cuda.is_available() else "cpu"
-    return replace(plan, device=device, precision=fastest_precision(device) if precision == "auto" else precision)

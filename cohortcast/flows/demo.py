@@ -4,8 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cohortcast.console.progress import log
+from cohortcast.dataset.inventory import read_cohorts
 from cohortcast.errors import UserError
-from cohortcast.flows.benchmark import Benchmarked, benchmark
+from cohortcast.evaluation.leaderboard import Benchmarked
+from cohortcast.evaluation.stored_runs import read_runs
+from cohortcast.flows.benchmark import benchmark
 from cohortcast.flows.conversion import Converted, conversion
 from cohortcast.flows.forecast import forecast
 from cohortcast.flows.ingest import ingest
@@ -23,6 +26,8 @@ _RUNS = ("simulated-demo", "simulated-conversion")
 
 @dataclass
 class Demonstrated:
+    """The demo's two studies, and the path of its report."""
+
     benchmark: Benchmarked
     conversion: Converted
     report: Path
@@ -36,12 +41,16 @@ def demo(*, db: store.Database = None) -> Demonstrated:
     """Write simulated exports beside the database, ingest them, run both studies, forecast and report.
 
     Its cohorts and runs are all named `simulated-...`. Running it again replaces them.
+
+    Examples
+    --------
+    >>> cohortcast.demo(db="demo.duckdb").report
     """
     folder, names = store.locate(db).parent / "cohortcast-demo", [f"simulated-{name}" for name in _SCALES]
     if store.exists(db):
         with store.read_current(db) as con:
-            real = "SELECT cohort FROM cohorts WHERE NOT simulated UNION SELECT run FROM runs WHERE NOT simulated"
-            if clash := set(store.column(con, real)) & {*names, *_RUNS}:
+            stored = [*read_cohorts(con).items(), *read_runs(con).items()]
+            if clash := {name for name, row in stored if not row["simulated"]} & {*names, *_RUNS}:
                 raise UserError(
                     f"This database has real data under the name '{min(clash)}'. Give the demo another --db."
                 )

@@ -13,7 +13,12 @@ from cohortcast.schema import store
 
 @checked
 def export(run: str, model: Model | None, file: str | os.PathLike[str], *, db: store.Database = None) -> dict:
-    """Write a run's fold models of one model (None: the best in validation), and return the model card."""
+    """Write a run's fold models of one model (None: the best in validation), and return the model card.
+
+    Examples
+    --------
+    >>> cohortcast.export("first", "l2c-delta", "model.zip")
+    """
     with store.read_current(db) as con:
         path = output_path(db, file, ".zip")
         return write_model(con, shareable(con, StoredModel.read(con, run, model)), path)

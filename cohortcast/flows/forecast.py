@@ -13,6 +13,7 @@ from cohortcast.dataset.features import months_ahead
 from cohortcast.dataset.selections import read_selections, require_selections
 from cohortcast.dataset.targets import require_same_units
 from cohortcast.errors import UserError, require_between
+from cohortcast.evaluation.stored_runs import read_runs
 from cohortcast.evaluation.values import in_rows
 from cohortcast.forecasting.sharing import keep_model, read_model
 from cohortcast.forecasting.standing import Standing, StoredModel, renew, stand
@@ -75,6 +76,11 @@ def forecast(
         A date such as "2020-01-31". Only what had been recorded by then is used, and the months count from it.
     db
         The database; by default `COHORTCAST_DB`, or `cohortcast.duckdb`.
+
+    Examples
+    --------
+    >>> cohortcast.forecast("clinic", "first", "l2c-delta", months=60)
+    >>> cohortcast.forecast("clinic", from_="model.zip")
     """
     if (run is None) == (from_ is None):
         raise UserError("Pass either --run, with a benchmark's name, or --from, with an exported model.")
@@ -101,7 +107,7 @@ def _store_forecasts(db: store.Database, model: StoredModel, asked: Standing) ->
     with store.write(db) as con:
         if model.record["kind"] == "import":
             keep_model(con, model)
-        elif not store.column(con, "SELECT 1 FROM runs WHERE run = ?", model.run):
+        elif model.run not in read_runs(con):
             raise UserError(f"The run '{model.run}' has just been deleted.")
         (selection,) = read_selections(con, [asked.cohort])
         stand(con, model, asked)

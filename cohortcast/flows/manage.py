@@ -1,6 +1,5 @@
 """Housekeeping: withdrawing people, removing cohorts, and listing or removing runs and sources."""
 
-import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,15 +8,16 @@ import pandas as pd
 
 from cohortcast.console.progress import log
 from cohortcast.dataset import selections
+from cohortcast.dataset.inventory import count_records
 from cohortcast.errors import UserError, require_known, some
 from cohortcast.etl.loading import erasure
-from cohortcast.etl.loading.cohort import Cohort, source_path, store_paths, stored_sources
+from cohortcast.etl.loading.cohort import Cohort, forget_source, source_path, store_paths, stored_sources
 from cohortcast.etl.loading.ids import other_spellings
 from cohortcast.etl.loading.summary import sizes
 from cohortcast.evaluation import run_record
+from cohortcast.evaluation.stored_runs import delete_run, read_runs
 from cohortcast.runtime.arguments import checked
 from cohortcast.schema import store
-from cohortcast.schema.tables import metadata
 
 
 @dataclass
@@ -47,6 +47,10 @@ def withdraw(cohort: str, ids: str | int | Sequence[str | int], *, db: store.Dat
 
     They also go from any other cohort that has the same data. The file is rewritten, so that nothing of theirs
     stays readable in it. This is never a Prefect flow, since the ids would be its parameters.
+
+    Examples
+    --------
+    >>> cohortcast.withdraw("clinic", ["P007", "P012"])
     """
     given = list(dict.fromkeys(map(str, [ids] if isinstance(ids, str | int) else ids)))
     with store.read_current(db) as con:
@@ -71,7 +75,12 @@ def withdraw(cohort: str, ids: str | int | Sequence[str | int], *, db: store.Dat
 
 @checked
 def remove(cohort: str, source: str | os.PathLike[str] | None = None, *, db: store.Database = None) -> Removed:
-    """Delete a cohort, a selection, or what one source gave. Finished runs keep their results; withdrawals hold."""
+    """Delete a cohort, a selection, or what one source gave. Finished runs keep their results; withdrawals hold.
+
+    Examples
+    --------
+    >>> cohortcast.remove("clinic", "visits_2021.csv")
+    """
     db = store.locate(db)
     with store.read_current(db) as con:
         selections.require_selections(con, [cohort])
@@ -80,9 +89,9 @@ def remove(cohort: str, source: str | os.PathLike[str] | None = None, *, db: sto
         return _remove_selection(db, cohort, source)
     with store.write(db, rewrite=True) as con:
         store_paths(con, db)
-        known, count = Cohort.lookup(con, cohort, db), "SELECT count(*) FROM records WHERE cohort = ?"
+        known = Cohort.lookup(con, cohort, db)
         chosen = None if source is None else known.require_source(source_path(source))
-        before = (*sizes(con, cohort), *store.column(con, count, cohort))
+        before = (*sizes(con, cohort), count_records(con, cohort))
         if chosen and len(known.sources) > 1:
             erasure.remove_source(con, cohort, chosen["source"])
         else:
@@ -90,7 +99,7 @@ def remove(cohort: str, source: str | os.PathLike[str] | None = None, *, db: sto
             selections.require_unused(con, cohort)
             erasure.remove_cohort(con, cohort)
         selections.renew_selections(con)
-        after = (*sizes(con, cohort), *store.column(con, count, cohort))
+        after = (*sizes(con, cohort), count_records(con, cohort))
     # A scan that had joined one of its visits is now a timepoint of its own.
     participants, timepoints, records = (max(0, a - b) for a, b in zip(before, after, strict=True))
     return Removed(cohort, chosen["path"] if chosen else None, participants, timepoints, records)
@@ -107,18 +116,21 @@ def _remove_selection(db: store.Database, name: str, source: object) -> Removed:
 
 @checked
 def runs(*, delete: str | None = None, db: store.Database = None) -> pd.DataFrame:
-    """The runs, finished or not, after deleting one with all its results and forecasts if asked."""
+    """The runs, finished or not, after deleting one with all its results and forecasts if asked.
+
+    Examples
+    --------
+    >>> cohortcast.runs(delete="first")
+    """
     if delete is not None:
         listed = runs(db=db)
         require_known("run", delete, list(listed["run"]))
         run_record.discard_unfinished(db, delete)
         if ((listed["run"] == delete) & (listed["status"] == "finished")).any():
             with store.write(db, rewrite=True) as con:
-                for table in (table for table in metadata.tables.values() if "run" in table.columns):
-                    con.execute(f"DELETE FROM {table.name} WHERE run = ?", [delete])
+                delete_run(con, delete)
     with store.read_current(db) as con:
-        found = store.rows(con, "FROM runs ORDER BY started_at")
-    found = [row | {"settings": json.loads(row["settings"])} for row in found]
+        found = sorted(read_runs(con).values(), key=lambda row: row["started_at"])
     names = {row["run"] for row in found}
     found += [
         r | {"run": r["name"], "status": "unfinished"} for r in run_record.unfinished(db) if r["name"] not in names
@@ -132,12 +144,17 @@ def runs(*, delete: str | None = None, db: store.Database = None) -> pd.DataFram
 
 @checked
 def sources(*, forget: str | os.PathLike[str] | None = None, db: store.Database = None) -> pd.DataFrame:
-    """The sources, after telling `refresh` to stop reading one if asked. Its data stays."""
+    """The sources, after telling `refresh` to stop reading one if asked. Its data stays.
+
+    Examples
+    --------
+    >>> cohortcast.sources(forget="old_export.zip")
+    """
     if forget is not None:
         path = require_known("source", str(source_path(forget)), list(sources(db=db)["path"]))
         with store.write(db) as con:
             store_paths(con, store.locate(db))
-            con.execute("UPDATE sources SET watched = false WHERE path = ?", [path])
+            forget_source(con, path)
     with store.read_current(db) as con:
         columns = ["cohort", "source", "adapter", "path", "on_vanish", "watched", "read_at"]
         return pd.DataFrame(stored_sources(con, store.locate(db)), columns=columns)

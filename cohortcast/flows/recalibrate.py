@@ -15,8 +15,8 @@ from cohortcast.dataset.features import answers, read_visits
 from cohortcast.dataset.selections import read_selections
 from cohortcast.dataset.targets import require_same_units
 from cohortcast.errors import UserError, require_between
-from cohortcast.evaluation.design import half_split
 from cohortcast.evaluation.scores import score
+from cohortcast.evaluation.splits import half_split
 from cohortcast.flows.outputs import output_path
 from cohortcast.forecasting.shareable import shareable
 from cohortcast.forecasting.sharing import read_model, write_model
@@ -55,6 +55,10 @@ def recalibrate(
     """Write a copy of an exported model with offsets, a temperature and interval widths fitted to a cohort.
 
     A random `share` of the people with two or more visits is used; each one's first half predicts the second.
+
+    Examples
+    --------
+    >>> cohortcast.recalibrate("clinic", "model.zip", "ours.zip").scores
     """
     require_between("--share", share, 0.05, 0.95)
     check_numbers(seed=seed)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
+from cohortcast.dataset.inventory import read_cohorts
 from cohortcast.dataset.selections import renew_selections, stale_forecasts
 from cohortcast.errors import UserError, some
 from cohortcast.etl.loading.cohort import Cohort, store_paths, stored_sources
@@ -18,8 +19,6 @@ from cohortcast.etl.source import Settings, Source
 from cohortcast.runtime.engine import step, verb
 from cohortcast.schema import store
 from cohortcast.schema.store import Connection
-
-_OUTDATED = f"SELECT cohort FROM cohorts WHERE rules <> {RULES} ORDER BY 1"
 
 
 @dataclass
@@ -57,10 +56,14 @@ def refresh(*, db: store.Database = None) -> Refreshed:
 
     All of it is published at once. If a source is bad, the others are still refreshed, and a
     `UserError` then names it.
+
+    Examples
+    --------
+    >>> print(cohortcast.refresh())
     """
     db, result = store.locate(db), Refreshed()
     with store.read_current(db) as con:
-        sources, outdated = stored_sources(con, db), store.column(con, _OUTDATED)
+        sources, outdated = stored_sources(con, db), _outdated(con)
         is_due = bool(outdated or stale_forecasts(con) or any(row["moved"] for row in sources))
     changed = step("read", _read_changed, db, sources, result)
     if changed or is_due:
@@ -70,6 +73,10 @@ def refresh(*, db: store.Database = None) -> Refreshed:
         rest = f"Everything else was refreshed.\n{result}" if result.has_news else ""
         raise UserError("\n".join([*result.failures, rest]).strip())
     return result
+
+
+def _outdated(con: Connection) -> list[str]:
+    return [name for name, row in read_cohorts(con).items() if row["rules"] not in (RULES, None)]
 
 
 @contextmanager
@@ -124,7 +131,7 @@ def _apply(db: Path, changed: list[tuple[dict, Source]], result: Refreshed, *, u
                 with _reporting(result, _label(row), _command(row)), store.attempt(con):
                     result.ingested.append(load(con, db, row["cohort"], source, Consent(row["on_vanish"])))
                     result.sources.append(_label(row))
-        for cohort in store.column(con, _OUTDATED):
+        for cohort in _outdated(con):
             with _reporting(result, f"the cohort {cohort}"), store.attempt(con):
                 derive_cohort(con, cohort)
                 result.notes.append(f"{cohort}: its timepoints were derived again, by this release's rules.")

@@ -23,6 +23,10 @@ def schedule(cron: str, *, timezone: str | None = None, db: store.Database = Non
     """Serve `refresh` at the times of a cron expression, until interrupted. Runs never overlap.
 
     With no Prefect API configured, a local server is started on the loopback address.
+
+    Examples
+    --------
+    >>> cohortcast.schedule("30 2 * * *", timezone="Europe/Paris")
     """
     zone = require_known("time zone", timezone, available_timezones()) if timezone else _local_zone()
     with store.read_current(db):

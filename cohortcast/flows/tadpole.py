@@ -14,27 +14,13 @@ from cohortcast.dataset.duplicates import trained_people
 from cohortcast.dataset.features import months_ahead, read_visits
 from cohortcast.dataset.selections import read_selections
 from cohortcast.errors import UserError, require_between, some
-from cohortcast.etl.adapter import read_table
-from cohortcast.evaluation.tadpole import NAMES, score_submission, submission, with_intervals
+from cohortcast.evaluation.tadpole import NAMES, TARGETS, median_errors, score_submission, submission, with_intervals
+from cohortcast.evaluation.tadpole_truth import read_truth, require_forecastable
 from cohortcast.flows.outputs import output_path
 from cohortcast.forecasting.standing import StoredModel
 from cohortcast.runtime.arguments import checked
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import DAYS_PER_MONTH
-
-_TRUTH = {
-    "participant_id": "RID",
-    "visit_date": "CognitiveAssessmentDate",
-    "diagnosis": {"from": "Diagnosis", "codes": {"0": "CN", "1": "MCI", "2": "DEM"}},
-    "mmse": "MMSE",
-    "adas13": "ADAS13",
-    "_scan_date": {"from": "ScanDate", "kind": "date"},
-    "_ventricles_icv": {"from": "Ventricles", "kind": "number"},
-}
-_ERRORS = """
-    SELECT target, median(horizon_months) AS horizon_months, median(abs(value - truth)) AS error
-    FROM predicted_values SEMI JOIN splits USING (run, cohort, participant_id)
-    WHERE run = ? AND model = ? GROUP BY target, least(ceil(horizon_months / 12), 6) ORDER BY ALL"""
 
 
 @checked
@@ -52,7 +38,11 @@ def tadpole(
     """Write a submission for the months from `start` (YYYY-MM; by default after the cohort's last visit).
 
     Only what was recorded before `start` is used. With a `truth` file in the layout of TADPOLE's D4, returns its
-    mAUC and BCA, and MAE, WES and CPA for ADAS13, MMSE and ventricles. What is not a target of the run is blank.
+    mAUC and BCA, and MAE, WES and CPA for each numeric target. What is not a target of the run is blank.
+
+    Examples
+    --------
+    >>> cohortcast.tadpole("adni", "first", "TADPOLE_Submission_Us.csv", start="2018-01", truth="TADPOLE_D4_corr.csv")
     """
     require_between("--months", months, 60, 360)
     path = output_path(db, output, ".csv")
@@ -62,15 +52,14 @@ def tadpole(
         stored = StoredModel.read(con, run, model)
         visits = read_visits(con, [cohort], task=stored.task).dropna(subset="visit_date")
         people = read_selections(con, [cohort])[0].members["participant_id"]
-        errors = con.execute(_ERRORS, [run, stored.name]).df()
+        errors = median_errors(con, run, stored.name)
         trained_until = max(trained_people(con, run, cohort)["last_visit"].dropna(), default=None)
     forecast_names = [target.name for target in stored.task.targets]
     if not {"diagnosis", *NAMES} & set(forecast_names):
         raise UserError(
-            f"The run '{run}' forecasts none of TADPOLE's targets. Train one with "
-            "--targets diagnosis,adas13,ventricles_icv."
+            f"The run '{run}' forecasts none of TADPOLE's targets. Train one with --targets {','.join(TARGETS)}."
         )
-    answers = _read_truth(Path(truth).expanduser(), forecast_names) if truth else None
+    answers = read_truth(Path(truth).expanduser(), forecast_names) if truth else None
     if people.duplicated().any():
         raise UserError(
             f"A submission knows people by id alone, and '{cohort}' has {some(people[people.duplicated()])} in several "
@@ -96,7 +85,7 @@ def tadpole(
         raise UserError(f"The cohort '{cohort}' has no visit before {first}. Choose a later --start.")
     last = visits.drop_duplicates("person", keep="last")
     if truth and answers is not None:
-        _require_forecastable(Path(truth).name, answers, last.set_index("participant_id")["visit_date"])
+        require_forecastable(Path(truth).name, answers, last.set_index("participant_id")["visit_date"])
     if absent := sorted(set(people) - set(last["participant_id"])):
         log.warning(f"{len(absent):,} people have no dated visit before {first}, and so no forecast: {some(absent)}.")
     horizons = (dates.to_numpy() - last[["visit_date"]].to_numpy()) / np.timedelta64(1, "D") / DAYS_PER_MONTH
@@ -107,39 +96,3 @@ def tadpole(
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
         write_csv(stream, list(table.columns), table.itertuples(index=False))
     return {} if answers is None else score_submission(table, answers)
-
-
-def _read_truth(path: Path, targets: list[str]) -> pd.DataFrame:
-    columns = {name: rule for name, rule in _TRUTH.items() if name != "adas13" or name in targets}
-    table = {"columns": columns, "needs": "CognitiveAssessmentDate", "lenient": True, "missing": -4}
-    advice = "--truth takes the layout of TADPOLE_D4_corr.csv."
-    frame = read_table(path, "truth", table, advice).rename(columns=lambda name: name.lstrip("_"))
-    if "ventricles_icv" in frame and (frame["ventricles_icv"] > 1).any():
-        raise UserError(f"In {path.name}, Ventricles must already be divided by ICV.")
-    frame = frame.reindex(columns=["line", *(name.lstrip("_") for name in _TRUTH)])
-    dated = {
-        "CognitiveAssessmentDate": ["visit_date", "diagnosis", "mmse", "adas13"],
-        "ScanDate": ["scan_date", "ventricles_icv"],
-    }
-    for title, (date, *values) in dated.items():
-        if len(lines := frame["line"][frame[date].isna() & frame[values].notna().any(axis=1)]):
-            raise UserError(f"{path.name}, line {lines.iloc[0]}: a value has no {title}. Add it, or blank the value.")
-    if frame[["diagnosis", *NAMES]].isna().all(axis=None):
-        raise UserError(f"{path.name} has no Diagnosis, MMSE or Ventricles to score against. {advice}")
-    return frame
-
-
-def _require_forecastable(file: str, truth: pd.DataFrame, last_visits: pd.Series) -> None:
-    """Scores of only some of the people, or of visits that the forecast saw, would not be the challenge's."""
-    ids = truth["participant_id"].astype(object)
-    if len(absent := ids[~ids.isin(last_visits.index)].unique()):
-        raise UserError(
-            f"{file} has {len(absent):,} people with no forecast, for which TADPOLE rejects a submission: "
-            f"{some(absent)}. The cohort's ids are like {last_visits.index[0]}. Ingest their earlier visits, or take "
-            "their rows out of the file."
-        )
-    if len(lines := truth["line"][pd.to_datetime(truth["visit_date"]) <= ids.map(last_visits)]):
-        raise UserError(
-            f"{file}, line {lines.iloc[0]}: the forecast would be made from this visit or a later one. "
-            "Choose a --start before the file's visits."
-        )

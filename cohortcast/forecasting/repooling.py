@@ -9,7 +9,7 @@ import pandas as pd
 from cohortcast.console.progress import counted, log
 from cohortcast.dataset.features import for_models, months_ahead, read_pairs, read_visits
 from cohortcast.errors import UserError
-from cohortcast.evaluation.design import half_split
+from cohortcast.evaluation.splits import half_split
 from cohortcast.forecasting.standing import StoredModel
 from cohortcast.models.ensemble import training_profile
 from cohortcast.models.panel import Panel

@@ -57,6 +57,10 @@ class StoredModel:
         names = store.column(con, ranking, run)
         name, kind = (model or names[0], None) if isinstance(model, str | None) else get_model(model)
         record = store.rows(con, "FROM runs WHERE run = ?", run)[0]
+        if name in json.loads(record["settings"]).get("submitted", ()):
+            raise UserError(
+                f"{name} was built elsewhere, so only its answers are here. Choose from: {some(names, 20)}."
+            )
         if name not in names and name in json.loads(record["settings"]).get("requested", ()):
             raise UserError(f"{name} failed in the run '{run}', so it was not stored. Choose from: {some(names, 20)}.")
         require_known(f"model of the run '{run}'", name, names)

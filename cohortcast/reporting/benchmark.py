@@ -1,6 +1,5 @@
 """A stored benchmark, cut down to what a report may show."""
 
-import json
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -42,7 +41,7 @@ class Benchmark:
     def __init__(self, con: Connection, record: dict, earlier: Sequence["Benchmark"]) -> None:
         """`earlier` are the page's other benchmarks so far."""
         self.con, self.record, self.name = con, record, record["run"]
-        self.settings = json.loads(record["settings"])
+        self.settings = record["settings"]
         self.task = stored_task(self.settings)
         self.metrics = {target.metric: Metric.of(target) for target in self.task.targets}
         self.cohorts, self.colours = self.settings["train"] + self.settings["test"], colours(self.settings["models"])

@@ -4,21 +4,16 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from cohortcast.evaluation.paper_table import BASELINE, MISSING
 from cohortcast.reporting.disclosure import FEWEST, HIDDEN, few, near, shown_parts
 from cohortcast.reporting.page import Table
 from cohortcast.schema import store
-from cohortcast.schema.catalogue import DIAGNOSES, L2C_REGIONS
+from cohortcast.schema.catalogue import DIAGNOSES
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
 
 _AGE, _SEX, _VISITS = "Baseline age (y)", "Sex (M / F)", "Visits"
 _DIAGNOSIS, _CAUSE = "Baseline diagnosis (CN / MCI / DEM)", "Baseline dementia (AD / other)"
-_MISSING = {
-    "Missing CDR (timepoints)": "cdr_global",
-    "Missing MMSE (timepoints)": "mmse",
-    "Missing MRI (timepoints)": f"coalesce(icv, {', '.join(L2C_REGIONS)})",
-    "Missing diagnosis (timepoints)": "diagnosis",
-}
 
 
 class Described:
@@ -38,7 +33,7 @@ class Described:
         barred = set(DIAGNOSES) - diagnoses
         ages = {name: self._size(f"{name}: baseline age (y)") for name in DIAGNOSES}
         whole_rows = [
-            *(name for name in (_AGE, "Baseline MMSE") if self._size(name) >= FEWEST),
+            *(name for name in BASELINE if self._size(name) >= FEWEST),
             *(f"{name}: baseline age (y)" for name in shown_parts(ages, [self._size(_AGE)], barred)),
             *(f"{name}: sex (M / F)" for name in self._with_sexes(sexes, barred)),
             # The page also gives these for the whole cohort.
@@ -71,8 +66,8 @@ class Described:
     def _missing(self) -> Iterator[str]:
         """The shares of timepoints that may be shown. A run keeps no count of their people, so today's is used."""
         sides = ", ".join(
-            f"count(DISTINCT (cohort, participant_id)) FILTER ({measure} IS {test})"
-            for measure in _MISSING.values()
+            f"count(DISTINCT (cohort, participant_id)) FILTER (coalesce({', '.join(columns)}) IS {test})"
+            for columns in MISSING.values()
             for test in ("NULL", "NOT NULL")
         )
         members = "SELECT (cohort, participant_id) FROM run_members WHERE run = $1 AND selection = $2"
@@ -82,7 +77,7 @@ class Described:
             f"SELECT [{sides}] FROM (FROM ({visits}) QUALIFY count(*) OVER (PARTITION BY cohort, participant_id) > 1)"
         )
         (people,) = store.column(self.con, query, self.run, self.cohort)
-        for name, lacking, having in zip(_MISSING, people[::2], people[1::2], strict=True):
+        for name, lacking, having in zip(MISSING, people[::2], people[1::2], strict=True):
             if timepoints := self._size(name):
                 missing = round(float(self.rows[name]["summary"].rstrip("%")) / 100 * timepoints)
                 if not any(map(few, [lacking, having, missing, timepoints - missing])):

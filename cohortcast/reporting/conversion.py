@@ -1,7 +1,6 @@
 """A conversion study's sections."""
 
 import gzip
-import json
 from collections.abc import Callable, Iterator
 
 import nibabel as nib
@@ -27,7 +26,7 @@ def conversion_section(con: Connection, record: dict, counts: dict[str, list[int
     def frame(query: str) -> pd.DataFrame:
         return con.execute(query, [record["run"]]).df()
 
-    cohort = json.loads(record["settings"])["cohort"]
+    cohort = record["settings"]["cohort"]
     # The smaller class counts, and of it only those whom some split tested.
     large = frame(
         f"""SELECT cohort, population, horizon_months FROM (

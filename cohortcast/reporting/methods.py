@@ -16,7 +16,7 @@ _SAMPER = (
 
 
 def methods_paragraph(record: dict) -> str:
-    settings = json.loads(record["settings"])
+    settings = record["settings"]
     sentences = _benchmark(settings) if record["kind"] == "benchmark" else _conversion(settings)
     versions = ", ".join(f"{name} {version}" for name, version in json.loads(record["package_versions"]).items())
     opening = f"{record['run']}: " + "The data were simulated. " * record["simulated"]
@@ -37,6 +37,10 @@ def _benchmark(settings: dict) -> list[str]:
         inputs = f"Among participants with visits on both sides of month {landmark:g}, what had been recorded by then"
     return [
         f"We compared {_listed(settings['models'])}, following {_ZHANG}.",
+        f"{_listed(settings['submitted'])} was built elsewhere from each fold's files, and its forecasts were "
+        "scored as submitted; what follows about training is of the other models."
+        if settings.get("submitted")
+        else "",
         f"The participants of {_listed(settings['train'])} with two or more visits were split into "
         f"{folds} groups; each fold "
         f"tested on one, validated on the next and trained on the other {folds - 2}.",

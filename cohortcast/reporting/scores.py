@@ -1,6 +1,5 @@
 """A benchmark's first sections: the answer, the scores, and their tests."""
 
-import json
 import re
 from collections.abc import Iterator
 
@@ -80,7 +79,7 @@ def _masked(run: Benchmark, board: pd.DataFrame) -> pd.DataFrame:
 
 
 def _notes(run: Benchmark) -> Iterator[str]:
-    for note in json.loads(run.record["notes"]):
+    for note in run.record["notes"]:
         if not any(note.startswith(f"{cohort} ") or f", {cohort}: " in note for cohort in run.withheld):
             yield re.sub(
                 r"\b\d[\d,]*(?= (people|person|participant))", lambda n: rounded(int(n[0].replace(",", ""))), note

@@ -8,9 +8,9 @@ from functools import wraps
 from numbers import Integral, Real
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, ParamSpec, TypeVar, Union, cast, get_args, get_origin
+from typing import Any, Literal, ParamSpec, TypeVar, Union, cast, get_args, get_origin
 
-from cohortcast.errors import UserError, require_between
+from cohortcast.errors import UserError, require_between, require_known
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -49,6 +49,7 @@ def checked(verb: Callable[P, T]) -> Callable[P, T]:
             hint = signature.parameters[name].annotation
             try:
                 bound.arguments[name] = _conform(value, hint)
+                _require_choice(name, value, hint)
             except TypeError:
                 raise UserError(f"{verb.__name__}: {name} must be {_describe(hint)}, not {_shown(value)}.") from None
             except UnicodeError:
@@ -94,6 +95,12 @@ def _conform(value: Any, hint: Any) -> Any:
     elif kind not in _KINDS or isinstance(value, Mapping if kind is dict else kind):
         return value
     raise TypeError
+
+
+def _require_choice(name: str, value: Any, hint: Any) -> None:
+    for own in (hint, *get_args(hint)):
+        if get_origin(own) is Literal and value is not None:
+            require_known(name.replace("_", " ").strip(), str(value), get_args(own))
 
 
 def _require_home(path: str | os.PathLike[str]) -> None:

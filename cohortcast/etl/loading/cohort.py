@@ -64,6 +64,10 @@ def move_source(con: Connection, source: dict, path: Path) -> None:
     con.execute(query, [str(path), source["cohort"], source["source"]])
 
 
+def forget_source(con: Connection, path: str) -> None:
+    con.execute("UPDATE sources SET watched = false WHERE path = ?", [path])
+
+
 def update_cohort(con: Connection, name: str) -> None:
     """Renew what a cohort's row says about its sources."""
     sources = store.rows(con, "FROM sources WHERE cohort = ? ORDER BY source", name)

@@ -11,6 +11,14 @@ from cohortcast.schema.catalogue import DIAGNOSES, L2C_REGIONS
 
 # A characteristic is a sample of numbers, or a tuple of counts.
 Characteristic = np.ndarray | tuple[int, ...]
+# The means at baseline, and the shares of timepoints that lack all of some measures.
+BASELINE = {"Baseline age (y)": "age", "Baseline MMSE": "mmse"}
+MISSING = {
+    "Missing CDR (timepoints)": ["cdr_global"],
+    "Missing MMSE (timepoints)": ["mmse"],
+    "Missing MRI (timepoints)": ["icv", *L2C_REGIONS],
+    "Missing diagnosis (timepoints)": ["dx"],
+}
 
 
 def describe_cohorts(visits: pd.DataFrame, cohorts: list[str], seed: int) -> pd.DataFrame:
@@ -48,7 +56,7 @@ def _test(reference: Characteristic, values: Characteristic, seed: int) -> dict:
 
 def _summary(name: str, values: Characteristic) -> str:
     if isinstance(values, tuple):
-        return f"{values[0] / sum(values):.1%}" if name.startswith("Missing") else " / ".join(map(str, values))
+        return f"{values[0] / sum(values):.1%}" if name in MISSING else " / ".join(map(str, values))
     return f"{values.mean():.1f} ± {values.std(ddof=1):.1f}" if len(values) > 1 else f"{values[0]:.1f}"
 
 
@@ -57,8 +65,8 @@ def _characteristics(visits: pd.DataFrame) -> Iterator[tuple[str, Characteristic
         return tuple(int(values.isin([level]).sum()) for level in levels)
 
     first, months = visits.drop_duplicates("person"), visits.groupby("person")["month"]
-    yield "Baseline age (y)", first["age"].dropna().to_numpy()
-    yield "Baseline MMSE", first["mmse"].dropna().to_numpy()
+    for name, column in BASELINE.items():
+        yield name, first[column].dropna().to_numpy()
     yield "Sex (M / F)", counts(first["male"], 1, 0)
     yield "Baseline diagnosis (CN / MCI / DEM)", counts(first["dx"], 0, 1, 2)
     yield "Baseline dementia (AD / other)", counts(first["aetiology"][first["dx"] == 2], "AD", "other")
@@ -68,10 +76,5 @@ def _characteristics(visits: pd.DataFrame) -> Iterator[tuple[str, Characteristic
         yield f"{name}: sex (M / F)", counts(group["male"], 1, 0)
     yield "Visits", months.size().to_numpy(float)
     yield "Follow-up (y)", ((months.max() - months.min()) / 12).to_numpy()
-    for name, columns in [
-        ("CDR", ["cdr_global"]),
-        ("MMSE", ["mmse"]),
-        ("MRI", ["icv", *L2C_REGIONS]),
-        ("diagnosis", ["dx"]),
-    ]:
-        yield f"Missing {name} (timepoints)", counts(visits[columns].isna().all(axis=1), True, False)
+    for name, columns in MISSING.items():
+        yield name, counts(visits[columns].isna().all(axis=1), True, False)
