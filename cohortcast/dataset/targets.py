@@ -13,6 +13,7 @@ from cohortcast.schema.measures import all_measures, with_measures
 from cohortcast.schema.store import Connection
 
 _OF_PAPER = {target.name: target for target in PAPER.targets}
+_BESIDE_FORECASTS = ("dx", "run", "model", "fold", "line", "horizon", "horizon_months")
 
 
 def task_for(con: Connection, cohorts: Sequence[str], targets: Sequence[str], markers: Sequence[str]) -> Task:
@@ -75,7 +76,7 @@ def _require_distinct(task: Task) -> None:
     """A forecast's columns, a calibration's numbers and the metrics are all named after the targets."""
     suffixes = ["", *ENDS, *(f"_width{level}" for level in LEVELS)]
     names = [target.name + suffix for target in {*PAPER.continuous, *task.continuous} for suffix in suffixes]
-    counts = Counter([*names, *PROBABILITIES, "dx", *task.metrics])
+    counts = Counter([*names, *PROBABILITIES, *_BESIDE_FORECASTS, *task.metrics])
     if clashes := [name for name, count in counts.items() if count > 1]:
         raise UserError(
             f"A forecast needs the name '{min(clashes)}' for something else. Give that target another name with "

@@ -68,14 +68,15 @@ def write_holdout(design: Design, record: dict, folder: Path) -> int:
 def _named(design: Design, visits: pd.DataFrame) -> pd.DataFrame:
     """A panel's visits with the task's inputs, under the names of the tables, and indexed by person."""
     visits = visits.set_index("person")
-    extra = [MARKER + name for name in design.task.extra_inputs if name not in L2C_REGIONS]
+    extra = [name for name in design.task.extra_inputs if name not in L2C_REGIONS]
+    plain = {MARKER + name: name for name in extra if name not in ("role", *COVARIATES)}
     return pd.concat(
         [
             design.people.loc[visits.index, PERSON],
             visits["month"].round(DECIMALS),
             visits[["age", *COVARIATES]],
             visits["dx"].map(dict(enumerate(DIAGNOSES))).rename("diagnosis"),
-            visits[[*L2C_MEASURES, *L2C_REGIONS, *extra]].rename(columns=lambda name: name.removeprefix(MARKER)),
+            visits[[*L2C_MEASURES, *L2C_REGIONS, *(MARKER + name for name in extra)]].rename(columns=plain),
         ],
         axis=1,
     )
