@@ -21,6 +21,19 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+SLOWEST = ("test_prefect.py", "test_faults.py", "test_report.py", "test_benchmark.py", "test_private_exports.py")
+
+
+def pytest_configure():
+    """Each core has a test process already, and threads that wait for each other would slow them all."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that no core is left with one at the end."""
+    items.sort(key=lambda item: item.path.name not in SLOWEST)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def isolated(tmp_path_factory):
     """Keep the tests away from the developer's own database and Prefect settings."""
