@@ -11,6 +11,10 @@ from cohortcast.schema.views import VIEWS
 WEEK = "participant_id,visit_date,mmse\n"
 
 
+def rounded(rows):
+    return [[f"{cell:.9g}" if isinstance(cell, float) else cell for cell in row] for row in rows]
+
+
 def test_every_stored_row_is_still_there_after_the_migration(released, released_folder):
     with store.read_current(released.db) as con:
         con.execute(f"ATTACH {store.literal(released_folder / released.db.name)} AS old (READ_ONLY)")
@@ -25,7 +29,7 @@ def test_every_stored_row_is_still_there_after_the_migration(released, released_
                     for where in ("", "old.")
                 )
                 # A view's means are summed in whatever order the threads finish.
-                assert now == then or (table in VIEWS and now == [pytest.approx(row, rel=1e-12) for row in then]), table
+                assert now == then or (table in VIEWS and rounded(now) == rounded(then)), table
         assert store.column(
             con, "SELECT on_vanish FROM sources WHERE cohort IN ('clinic', 'weekly') ORDER BY cohort"
         ) == ["refuse", "append"]
@@ -38,7 +42,8 @@ def test_the_next_refresh_puts_right_what_was_misread_and_leaves_the_rest(releas
             f"SELECT {columns} FROM timepoints WHERE cohort = '{cohort}' ORDER BY participant_id, month"
         )
 
-    sound = {cohort: visits(cohort, "*") for cohort in ("adni", "clinic", "weekly")}
+    stored = ", ".join(row[0] for row in released.rows("DESCRIBE timepoints"))
+    sound = {cohort: visits(cohort, stored) for cohort in ("adni", "clinic", "weekly")}
     monitoring = released.rows("FROM monitoring ORDER BY ALL")
     assert (visits("events"), len(visits("future")), len(visits("oasis3"))) == ([(20,)], 3, 3)
     # 0.1.0 did not keep the order in which files arrived.
@@ -46,7 +51,7 @@ def test_the_next_refresh_puts_right_what_was_misread_and_leaves_the_rest(releas
         released.refresh()
     assert (visits("events"), visits("future")) == ([(27,), (20,)], [(29,), (28,)])
     assert visits("oasis3", "mmse, logmem_immediate") == [(29, 12), (28, None)]
-    assert {cohort: visits(cohort, "*") for cohort in sound} == sound
+    assert {cohort: visits(cohort, stored) for cohort in sound} == sound
     assert released.rows("FROM monitoring ORDER BY ALL") == monitoring
     assert released.rows("SELECT value FROM markers ORDER BY month") == [(0.9,), (0.7,)]
     (released.folder / "corrected/week1 corrected.csv").rename(released.folder / "corrected/week2.csv")

@@ -13,7 +13,7 @@ from cohortcast.dataset.features import read_visits
 from cohortcast.dataset.selections import PERSON
 from cohortcast.models.task import Task
 from cohortcast.schema import store
-from cohortcast.schema.catalogue import COVARIATES, DAYS_PER_MONTH, VISIT_DAYS, VISIT_FIELDS
+from cohortcast.schema.catalogue import COVARIATES, DAYS_PER_MONTH, SETTINGS, VISIT_DAYS, VISIT_FIELDS
 from cohortcast.schema.definitions import stored_definitions, work_out
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
@@ -106,7 +106,9 @@ def _visits_of(con: Connection, names: list[str], task: Task, *, later: bool) ->
         con, "placed", f"FROM cut_placed SEMI JOIN cut_later {_RECORD}" if later else render("placed", records="batch")
     )
     _temporary(
-        con, "merged", render("merged", present=["diagnosis", *store.filled_columns(con, "batch", VISIT_FIELDS)])
+        con,
+        "merged",
+        render("merged", present=["diagnosis", *store.filled_columns(con, "batch", VISIT_FIELDS + SETTINGS)]),
     )
     # For as long as they exist, these hide the stored tables of the same names from this connection.
     for table in _DERIVED:

@@ -11,6 +11,7 @@ from cohortcast.etl.rows import CELL, Issue, Rows, has_any
 from cohortcast.etl.unread import Unread
 from cohortcast.schema.catalogue import (
     CATALOGUE,
+    DEATH_FIELDS,
     MARKER,
     MARKER_NAME,
     PARTS,
@@ -24,7 +25,7 @@ from cohortcast.schema.checks import invalid_cells
 from cohortcast.schema.measures import own_measure
 
 _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
-_DATES = [name for name, measure in CATALOGUE.items() if measure.kind == "date"]
+_DATES = [name for name, measure in CATALOGUE.items() if measure.kind == "date" or measure.partial_date]
 # Nobody has a whole table of people who all score 0 or 1 on these, or are that young.
 _NEVER_ALL_LOW = ("mmse", "moca", "age")
 
@@ -49,7 +50,7 @@ def checked(rows: Rows) -> tuple[pd.DataFrame, pd.DataFrame]:
         report(name, values, f"not a valid {name.removeprefix(MARKER)}: {measures[name].comment}", "out_of_range")
     for name in (name for name in _DATES if name in frame):
         # A day's grace, for a visit in a time zone that is ahead of this one.
-        if (future := pd.to_datetime(frame[name]) > pd.Timestamp(date.today() + timedelta(1))).any():
+        if (future := pd.to_datetime(frame[name], format="ISO8601") > pd.Timestamp(date.today() + timedelta(1))).any():
             report(name, frame[name][future], "a date in the future", "bad_cell")
             frame[name] = frame[name].mask(future)
     if "age_is_bound" in frame and (unplaced := _only_bounds(frame)).any():
@@ -60,6 +61,8 @@ def checked(rows: Rows) -> tuple[pd.DataFrame, pd.DataFrame]:
     if "mri_software" in frame:
         frame["mri_software"] = frame["mri_software"].where(has_any(frame, ["icv", *REGIONS]), None)
     kept, issues = _drop_unplaceable(frame, issues)
+    # Such a person must not pass for alive.
+    issues = [i._replace(kind="unreadable_death") if i.field in DEATH_FIELDS else i for i in issues]
     found = pd.DataFrame(issues, columns=Issue._fields).drop(columns="field")
     if issues:
         owners = frame[["file", "line", "participant_id"]].drop_duplicates(["file", "line"])

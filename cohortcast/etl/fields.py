@@ -13,11 +13,12 @@ import pyarrow.compute as pc
 from cohortcast.errors import UserError
 from cohortcast.etl.conditions import meeting
 from cohortcast.etl.files.cells import Column, Sheet, lookup, plain
+from cohortcast.etl.files.dates import partial_date
 from cohortcast.etl.files.numbers import matching
 from cohortcast.etl.mapping import UNITS, Rule, Scalar, Table
 from cohortcast.etl.rows import Issue, Rows
 from cohortcast.etl.unread import Unread
-from cohortcast.schema.catalogue import Measure
+from cohortcast.schema.catalogue import SETTINGS, Measure
 
 _BOUND = r"^[<>\x{2264}\x{2265}]=?\s*|\+$"
 _LOWER_BOUND = r"^[>\x{2265}]|\+$"
@@ -71,7 +72,8 @@ class Field:
         """Each row's cell, where it was decoded or converted; None if no rule does either."""
         texts = None
         for number, rule in enumerate(self.rules):
-            decodes = rule.codes is not None or rule.unit or self.measure.spellings or self.measure.kind == "date"
+            is_date = self.measure.kind == "date" or self.measure.partial_date
+            decodes = rule.codes is not None or rule.unit or self.measure.spellings or is_date
             if rule.column and decodes:
                 column, rows = self.sheet.column(rule.column), self.origin == number
                 as_stored = column.is_in([str(level) for level in self.measure.spellings] if rule.codes is None else [])
@@ -85,7 +87,7 @@ class Field:
         if rule.value is not None:
             return self._series([self._chosen(rule.value)]).repeat(len(rows)).reset_index(drop=True), rows & False
         columns = [self.sheet.column(name) for name in rule.inputs]
-        parts = [self._part(rule, column, rows) for column in ([_joined(columns)] if rule.join else columns)]
+        parts = [self._part(rule, column, rows) for column in ([self._joined(rule, columns)] if rule.join else columns)]
         values, bad = parts[0][0], np.any([flags for _, flags in parts], axis=0)
         for part, _ in parts[1:]:
             values = values / part.where(part != 0) if rule.ratio else values * part if rule.product else values + part
@@ -95,6 +97,19 @@ class Field:
             # Rounding removes the noise of 1.234 * 1000.
             values = (values * UNITS[self.measure.unit][rule.unit]).round(6 if self.measure.unit == "mm3" else 12)
         return values, bad
+
+    def _joined(self, rule: Rule, columns: list[Column]) -> Column:
+        """Columns such as year, month and day as one text; blank if all of them are blank or -4."""
+        parts, blank = [], True
+        for column in columns:
+            absent, texts = column.blank | (column.strings == "-4"), column.texts
+            if self.measure.partial_date:
+                absent |= self._is_missing_code(rule, column)
+                texts = pc.if_else(absent, "", texts)
+            parts.append(pc.replace_substring_regex(texts, r"\.0+$", "").take(column.rows))
+            blank &= absent[column.rows]
+        text = pc.if_else(blank, "", pc.binary_join_element_wise(*parts, "-"))
+        return Column.of("-".join(column.header for column in columns), text)
 
     def _part(self, rule: Rule, column: Column, rows: np.ndarray) -> tuple[pd.Series, np.ndarray]:
         """One column's values by row, and which rows hold a bad cell. Bad cells are reported."""
@@ -148,6 +163,10 @@ class Field:
             return values, absent | stated, "not a known code or category"
         if measure.kind == "date":
             return self.sheet.dates(column, absent, births=measure.name == "birth_date"), absent, "not a date"
+        if measure.partial_date:
+            partial = self._series([partial_date(text) for text in column.strings])
+            whole = self.sheet.dates(column, absent | partial.notna().to_numpy(), births=False)
+            return partial.where(whole.isna(), whole.dt.strftime("%Y-%m-%d")), absent, "not a date, a month or a year"
         if measure.kind == "text":
             texts = (
                 pc.utf8_lower(pc.utf8_normalize(column.texts, "NFKC")) if measure.name == "visit_code" else column.texts
@@ -158,7 +177,7 @@ class Field:
                     "so different people may share it. Export the table again with the ids as text."
                 )
             # A column of whole numbers that went through floating point: 7.0 is the id or code 7.
-            if measure.part == "key" and (absent | matching(texts, r"^[0-9]+\.0$")).all():
+            if (measure.part == "key" or measure.name in SETTINGS) and (absent | matching(texts, r"^[0-9]+\.0$")).all():
                 texts = pc.utf8_slice_codeunits(texts, 0, -2)
             values = self._series(texts.to_numpy(zero_copy_only=False))
             return values.where(values != "", None), absent, "not in the expected form"
@@ -228,11 +247,3 @@ def _spread(key: str) -> Iterable[object]:
     """`2..5` stands for the codes 2, 3, 4 and 5."""
     ends = re.fullmatch(r"(\d{1,4})\.\.(\d{1,4})", key)
     return range(int(ends[1]), int(ends[2]) + 1) if ends else [key]
-
-
-def _joined(columns: list[Column]) -> Column:
-    """Columns such as year, month and day as one text; blank if all of them are blank or -4."""
-    parts = [pc.replace_substring_regex(c.texts, r"\.0+$", "").take(c.rows) for c in columns]
-    blank = np.all([(column.blank | (column.strings == "-4"))[column.rows] for column in columns], axis=0)
-    text = pc.if_else(blank, "", pc.binary_join_element_wise(*parts, "-"))
-    return Column.of("-".join(column.header for column in columns), text)

@@ -6,7 +6,7 @@ import pandas as pd
 
 from cohortcast.errors import UserError
 from cohortcast.etl.adapter import Adapter
-from cohortcast.etl.files.dates import readings
+from cohortcast.etl.files.dates import partial_date, readings
 from cohortcast.etl.files.listing import Export
 from cohortcast.etl.rows import Issue, Rows
 from cohortcast.etl.unread import Unread
@@ -37,7 +37,7 @@ def _tidy(rows: Rows) -> None:
     for name in (name for name in frame if name in CATALOGUE):
         if frame[name].dtype == object:
             frame[name] = frame[name].map(lambda cell: cell if pd.api.types.is_scalar(cell) else str(cell))
-        if CATALOGUE[name].kind == "date":
+        if CATALOGUE[name].kind == "date" or CATALOGUE[name].partial_date:
             _read_dates(rows, name)
     ids = frame["participant_id"].map(lambda id_: id_.strip() if isinstance(id_, str) else id_)
     frame["participant_id"] = ids.mask(ids.isin(_NO_ID))
@@ -48,6 +48,8 @@ def _read_dates(rows: Rows, name: str) -> None:
     cells = rows.frame[name]
     found = {cell: readings(str(cell), name == "birth_date") for cell in cells.dropna().unique()}
     dates = pd.to_datetime(cells.map({cell: day for cell, day in found.items() if isinstance(day, date)}))
+    if CATALOGUE[name].partial_date:
+        dates = dates.dt.strftime("%Y-%m-%d").astype(object).where(dates.notna(), cells.map(str).map(partial_date))
     for file, line, cell in rows.frame.loc[cells.notna() & dates.isna(), ["file", "line", name]].to_numpy():
         rows.issues.append(
             Issue(file, line, name, str(cell), "not a date such as 2020-01-31", "bad_cell", "blanked", name)

@@ -35,6 +35,8 @@ class Measure:
     spellings: Mapping[object, tuple[str, ...]] = field(default_factory=dict)
     # An assay may report only a bound, such as `>1700`.
     censored: bool = False
+    # A date that may lack its day or month, and so is kept as text: 2019-03-15, 2019-03 or 2019.
+    partial_date: bool = False
 
     @property
     def comment(self) -> str:
@@ -67,7 +69,17 @@ def _category(name: str, description: str, part: str, **spellings: str) -> Measu
     return Measure(name, description, part, levels=tuple(spellings), kind="text", spellings=words)
 
 
-_ALL = [
+def _times_of(event: str, what: str) -> list[Measure]:
+    return [
+        Measure(
+            f"{event}_date", f"Date of {what}, or only its month or year", "person", kind="text", partial_date=True
+        ),
+        Measure(f"{event}_month", f"Time of {what}, from the origin of month", "person", "months", (-600, 1500)),
+        Measure(f"{event}_age", f"Age at {what}", "person", "years", (0, 125)),
+    ]
+
+
+_FIRST_FORMAT = [
     Measure("participant_id", "The person's id in the cohort, as text", "key", kind="text"),
     Measure("visit_code", "The export's own name for the visit, in lower case", "key", kind="text"),
     Measure("visit_date", "Date of the visit", "time", kind="date"),
@@ -140,6 +152,29 @@ _ALL = [
     Measure("csf_tau", "CSF total tau, Elecsys", "csf", "pg/mL", (10, 3_000), censored=True),
     Measure("csf_ptau", "CSF p-tau181, Elecsys", "csf", "pg/mL", (1, 400), censored=True),
 ]
+# A measure of the user's own may be older than one of these, so it can have the same name, and is then the one meant.
+_LATER = [
+    _score("craft_immediate", "Craft Story 21, immediate recall, paraphrase scoring", 25),
+    Measure("tau_pet", "Tau PET, the temporal meta-region's uptake", "tau", "SUVR", (0.3, 8)),
+    Measure("plasma_nfl", "Plasma neurofilament light, Quanterix", "blood", "pg/mL", (0, 2_000), censored=True),
+    Measure("plasma_gfap", "Plasma GFAP, Quanterix", "blood", "pg/mL", (0, 10_000), censored=True),
+    Measure("site", "The centre that saw the person", "person", kind="text"),
+    Measure("scanner", "The scanner that took the scan", "person", kind="text"),
+    Measure(
+        "died",
+        "True if the person has died, whether or not the time is known",
+        "person",
+        kind="boolean",
+        spellings={
+            True: _words("true, t, yes, y, 1, died, dead, deceased"),
+            False: _words("false, f, no, n, 0, alive, living"),
+        },
+    ),
+    *_times_of("death", "death"),
+    *_times_of("last_contact", "the last contact"),
+]
+_ALL = _FIRST_FORMAT + _LATER
+LATER_FIELDS = [measure.name for measure in _LATER]
 CATALOGUE = {measure.name: measure for measure in _ALL}
 
 
@@ -148,7 +183,12 @@ def names(*parts: str) -> list[str]:
 
 
 TIMES = names("time")
+# These need no time, and never change where a record is placed.
 PERSON_FIELDS = names("person")
+SETTINGS = ["site", "scanner"]
+DEATH_FIELDS = ["died", "death_date", "death_month", "death_age"]
+# Known only with hindsight, so no model, definition or selection reads them.
+FATE_FIELDS = [*DEATH_FIELDS, "last_contact_date", "last_contact_month", "last_contact_age"]
 COVARIATES = ["sex", "education_years", "married", "apoe4"]
 # The parts of a visit, each merged on its own, with the fields that they hold.
 PARTS = {m.part: names(m.part) for m in _ALL if m.part not in ("key", "time", "mark", "person")}
@@ -161,7 +201,7 @@ RATIOS = {
     for region in REGIONS
 }
 # The names that a user's measure cannot have.
-RESERVED = {*CATALOGUE, *RATIOS, "cohort", "clock_day"}
+RESERVED = {*CATALOGUE, *RATIOS, "cohort", "clock_day"} - {*LATER_FIELDS}
 
 # The eight measures of the L2C transform and its 70 columns, in the paper's order.
 L2C_REGIONS = ["ventricles", "fusiform", "whole_brain", "hippocampus", "mid_temporal"]

@@ -1,12 +1,28 @@
 """The tables that hold cohorts: what arrived, and what is derived from it."""
 
-from cohortcast.schema.catalogue import CATALOGUE, COVARIATES, DATE_ORDERS, L2C_FEATURES, VISIT_FIELDS
+import sqlalchemy as sa
+
+from cohortcast.schema.catalogue import (
+    CATALOGUE,
+    COVARIATES,
+    DATE_ORDERS,
+    L2C_FEATURES,
+    LATER_FIELDS,
+    SETTINGS,
+    VISIT_FIELDS,
+)
 from cohortcast.schema.columns import cohort, column, measure, person, table
 
 _SOURCE = "The source's number in its cohort; a higher one wins"
 _READING = "Which reading of the source gave this row"
 _LINE = "The row's number in the file, as a spreadsheet shows it"
 _FILE = "The file's name within its source"
+
+
+def _field(name: str) -> sa.Column:
+    """DuckDB cannot add a CHECK to a table that exists, so a later field's limits hold only at ingest."""
+    return column(name, CATALOGUE[name].kind, CATALOGUE[name].comment) if name in LATER_FIELDS else measure(name)
+
 
 table(
     "cohorts",
@@ -84,7 +100,7 @@ table(
     column("reading", "integer", _READING, required=True),
     column("file", "text", _FILE, required=True),
     column("line", "integer", _LINE, required=True),
-    *(measure(name) for name in CATALOGUE if name != "participant_id"),
+    *(_field(name) for name in CATALOGUE if name != "participant_id"),
     column("marker", "text", "The name of a measure that a mapping declares; each has a record of its own"),
     column("marker_value", "number", "That measure's value"),
     column("source_table", "text", "The adapter's table that the row belongs to"),
@@ -115,7 +131,18 @@ table(
     column("reading", "integer", "The reading that found it; NULL for a check across rows"),
 )
 
-table("participants", "One row per person", "cohort participant_id", *person(), *map(measure, COVARIATES))
+table(
+    "participants",
+    "One row per person",
+    "cohort participant_id",
+    *person(),
+    *map(measure, COVARIATES),
+    column("died", "boolean", "False if no death is recorded; NULL if the cohort records none, or it is unreadable"),
+    column("death_month_earliest", "number", "The earliest month in which they can have died; NULL if not known"),
+    column("death_month_latest", "number", "The latest such month; the same, if the time is exact"),
+    column("last_contact_month_earliest", "number", "The last month at which they were surely alive"),
+    column("last_contact_month_latest", "number", "The latest month in which the last contact or visit can have been"),
+)
 
 table(
     "timepoints",
@@ -125,7 +152,7 @@ table(
     column("month", "number", "Months (days / 30.4375) since the first timepoint", limits=(0, 4000)),
     measure("visit_date"),
     measure("age"),
-    *map(measure, VISIT_FIELDS),
+    *map(_field, VISIT_FIELDS + SETTINGS),
     measure("visit_code"),
     column(
         "clock_day",

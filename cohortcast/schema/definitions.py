@@ -69,7 +69,7 @@ def define(con: Connection, measure: Measure, expression: str) -> None:
     name = measure.name
     if not MARKER_NAME.fullmatch(name):
         raise UserError(f"A measure's name is up to 63 lower-case letters, digits and _, unlike {name!r}.")
-    if name in RESERVED or column(con, "SELECT 1 FROM declared_measures WHERE name = ?", name):
+    if name in {*RESERVED, *CATALOGUE} or column(con, "SELECT 1 FROM declared_measures WHERE name = ?", name):
         raise UserError(f"There is a measure or column '{name}' already. Choose another name.")
     known = all_measures(con) | _CONTEXT
     checked = checked_sql(expression, sql_types(known), "number", levels_of(known))

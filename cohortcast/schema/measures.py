@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 
-from cohortcast.schema.catalogue import CATALOGUE, RATIOS, VISIT_FIELDS, Measure
+from cohortcast.schema.catalogue import CATALOGUE, RATIOS, SETTINGS, VISIT_FIELDS, Measure
 from cohortcast.schema.connections import Connection, identifier, literal, rows
 
 _SQL_TYPES = {"number": "DOUBLE", "integer": "INTEGER", "text": "VARCHAR", "boolean": "BOOLEAN", "date": "DATE"}
@@ -12,7 +12,7 @@ _UNBOUNDED = float("inf")
 
 def all_measures(con: Connection) -> dict[str, Measure]:
     """Every measure of a visit. A limit that was not given is infinite."""
-    return {name: CATALOGUE[name] for name in VISIT_FIELDS} | RATIOS | own_measures(con)
+    return {name: CATALOGUE[name] for name in VISIT_FIELDS + SETTINGS} | RATIOS | own_measures(con)
 
 
 def own_measures(con: Connection) -> dict[str, Measure]:
@@ -68,7 +68,7 @@ def with_measures(con: Connection, timepoints: str, names: Iterable[str], marker
     A category is given as its text, and a measure that no source has any more as NULL.
     """
     own, added, pivoted = own_measures(con), [], dict[str, str]()
-    for name in (name for name in dict.fromkeys(names) if name not in CATALOGUE):
+    for name in (name for name in dict.fromkeys(names) if name in own or name not in CATALOGUE):
         value = f"{name.removesuffix('_icv')} / icv" if name in RATIOS else "NULL"
         if name in own:
             pivoted[name] = value = f"own_values[{len(pivoted) + 1}]"
@@ -78,7 +78,8 @@ def with_measures(con: Connection, timepoints: str, names: Iterable[str], marker
     if not pivoted:
         return f"SELECT *{''.join(added)} FROM {timepoints}"
     values = ", ".join(f"any_value(value) FILTER (marker = {literal(name)})" for name in pivoted)
-    return f"""SELECT * EXCLUDE (own_values){"".join(added)} FROM {timepoints} LEFT JOIN (
+    hidden = ["own_values", *(name for name in pivoted if name in CATALOGUE)]
+    return f"""SELECT COLUMNS(lambda name: name NOT IN {hidden}){"".join(added)} FROM {timepoints} LEFT JOIN (
         SELECT cohort, participant_id, month, [{values}] AS own_values FROM {markers}
         WHERE marker IN ({", ".join(map(literal, pivoted))}) GROUP BY ALL
     ) USING (cohort, participant_id, month)"""

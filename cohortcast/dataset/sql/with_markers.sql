@@ -5,13 +5,14 @@ WITH marked AS (
     SELECT
         timepoints.*
         {%- for name in markers %}
-        , {% if name in CATALOGUE %}{{ name }}
+        , {% if name in CATALOGUE and name in RESERVED %}{{ name }}
         {%- elif name in RATIOS %}{{ name.removesuffix('_icv') }} / icv
-        {%- else %}(
+        {%- else %}
+        {%- if name in CATALOGUE %}CASE WHEN '{{ name }}' NOT IN (SELECT name FROM declared_measures) THEN {{ name if name in VISIT_FIELDS else 'NULL' }} ELSE {% endif %}(
             SELECT value FROM markers
             WHERE marker = '{{ name }}' AND markers.cohort = timepoints.cohort
                 AND markers.participant_id = timepoints.participant_id AND markers.month = timepoints.month
-        ){% endif %} AS marker_{{ name }}
+        ){{ ' END' if name in CATALOGUE }}{% endif %} AS marker_{{ name }}
         {%- endfor %}
     FROM {{ among }}
     SEMI JOIN members USING (cohort, participant_id)

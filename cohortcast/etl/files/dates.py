@@ -11,6 +11,18 @@ from cohortcast.schema.catalogue import DATE_ORDERS, DATE_ORIGINS
 
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _TIME = re.compile(r",?[T ]\s*\d{1,2}:\d{2}.*$")
+# What stands in place of a day or month that is not known.
+_UNKNOWN = r"(?:-*|00|88|99|unk?|uk|nk|x+|\?+)"
+_YEAR, _MONTH = r"(?P<year>\d{4})", r"(?P<month>0?[1-9]|1[0-2]|[a-z]{3,9})"
+_PARTIAL = [
+    re.compile(form)
+    for form in (
+        rf"{_YEAR}(?:\.0|[-/]{_UNKNOWN}(?:[-/](?:{_UNKNOWN}|\d\d?))?)?",
+        rf"(?:{_UNKNOWN}[-/. ]){{1,2}}{_YEAR}",
+        rf"{_YEAR}[-/ ]{_MONTH}(?:[-/]{_UNKNOWN})?",
+        rf"(?:{_UNKNOWN}[-/. ])?{_MONTH}[-/., ]+(?:{_UNKNOWN}[-/.])?{_YEAR}",
+    )
+]
 # A text's date under each convention that it fits.
 Readings = dict[str, date]
 
@@ -110,6 +122,15 @@ def readings(text: str, births: bool = False, *, numbered: bool = False) -> date
     if len(third) == 2 and "-" in text:
         found["ymd"] = _date(first, second, third, births)
     return {order: value for order, value in found.items() if value}
+
+
+def partial_date(text: str) -> str | None:
+    """A year or a month that has no day, as 2019 or 2019-03."""
+    for found in filter(None, (form.fullmatch(text.lower()) for form in _PARTIAL)):
+        month = found.groupdict().get("month")
+        if isinstance(first := readings(f"{found['year']}-{month or 1}-1"), date):
+            return f"{first:%Y-%m}" if month else f"{first:%Y}"
+    return None
 
 
 def _day_number(number: int, births: bool, numbered: bool) -> Readings | None:

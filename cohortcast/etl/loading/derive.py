@@ -2,7 +2,7 @@
 
 from cohortcast.errors import UserError
 from cohortcast.schema import store
-from cohortcast.schema.catalogue import L2C_MEASURES, PERSON_FIELDS, VISIT_FIELDS
+from cohortcast.schema.catalogue import FATE_FIELDS, L2C_MEASURES, PERSON_FIELDS, SETTINGS, VISIT_FIELDS
 from cohortcast.schema.definitions import stored_definitions, work_out
 from cohortcast.schema.run_tables import FORECAST_TABLES, OWN_COLUMNS, PREDICTED
 from cohortcast.schema.store import Connection
@@ -24,8 +24,11 @@ def derive(con: Connection) -> None:
     temporary("batch", "FROM records SEMI JOIN touched USING (cohort, participant_id)")
     _refuse_crowds(con)
     filled = store.filled_columns(con, "batch", [*VISIT_FIELDS, *PERSON_FIELDS, "unstaged"])
-    present = [name for name in VISIT_FIELDS if name in filled or (name == "diagnosis" and "unstaged" in filled)]
-    fields = {"present": present, "person_fields": [name for name in PERSON_FIELDS if name in filled]}
+    filled += ["diagnosis"] * ("unstaged" in filled)
+    fields = {
+        "present": [name for name in VISIT_FIELDS + SETTINGS if name in filled],
+        "person_fields": [name for name in PERSON_FIELDS if name in filled and name not in SETTINGS + FATE_FIELDS],
+    }
     temporary("placed", render("placed", records="batch"))
     _refuse_mixed_clocks(con)
     for name in ("merged", "varied", "overruled"):
@@ -34,6 +37,9 @@ def derive(con: Connection) -> None:
         con.execute(f"DELETE FROM {table} WHERE {_TOUCHED}")
     con.execute(f"DELETE FROM data_issues WHERE reading IS NULL AND {_TOUCHED}")
     con.execute(f"INSERT INTO participants BY NAME {render('participants')}")
+    if set(filled) & set(FATE_FIELDS):
+        con.execute(render("fates"))
+    con.execute(render("alive"))
     con.execute(f"INSERT INTO timepoints BY NAME {render('timepoints')}")
     con.execute(f"INSERT INTO markers BY NAME {render('markers')}")
     work_out(con, stored_definitions(con), _TOUCHED)

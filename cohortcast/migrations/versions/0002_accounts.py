@@ -12,6 +12,14 @@ _LINE = "The row's number in the file, as a spreadsheet shows it"
 _FILE = "The file's name within its source"
 _SELECTION = "The selection's name"
 # fmt: off
+_OF_VISITS = [
+    ("craft_immediate", sa.Double, "Craft Story 21, immediate recall, paraphrase scoring (0 to 25 points)"),
+    ("tau_pet", sa.Double, "Tau PET, the temporal meta-region's uptake (0.3 to 8 SUVR)"),
+    ("plasma_nfl", sa.Double, "Plasma neurofilament light, Quanterix (0 to 2,000 pg/mL)"),
+    ("plasma_gfap", sa.Double, "Plasma GFAP, Quanterix (0 to 10,000 pg/mL)"),
+    ("site", sa.String, "The centre that saw the person"),
+    ("scanner", sa.String, "The scanner that took the scan"),
+]
 _COLUMNS = [
     ("cohorts", "ids", sa.String, "Whether ids that differ only in spelling are the same person; NULL until the user says"),
     ("cohorts", "rules", sa.Integer, "The version of the rules by which its timepoints were derived"),
@@ -28,6 +36,19 @@ _COLUMNS = [
     ("records", "age_is_bound", sa.Boolean, "True if the person is at least the stated age, as in 89+"),
     ("records", "source_table", sa.String, "The adapter's table that the row belongs to"),
     ("records", "cells", sa.String, "The cells that were decoded or converted, as they were: a line of field=text for each"),
+    *((table, *column) for table in ("records", "timepoints") for column in _OF_VISITS),
+    ("records", "died", sa.Boolean, "True if the person has died, whether or not the time is known"),
+    ("records", "death_date", sa.String, "Date of death, or only its month or year"),
+    ("records", "death_month", sa.Double, "Time of death, from the origin of month (-600 to 1,500 months)"),
+    ("records", "death_age", sa.Double, "Age at death (0 to 125 years)"),
+    ("records", "last_contact_date", sa.String, "Date of the last contact, or only its month or year"),
+    ("records", "last_contact_month", sa.Double, "Time of the last contact, from the origin of month (-600 to 1,500 months)"),
+    ("records", "last_contact_age", sa.Double, "Age at the last contact (0 to 125 years)"),
+    ("participants", "died", sa.Boolean, "False if no death is recorded; NULL if the cohort records none, or it is unreadable"),
+    ("participants", "death_month_earliest", sa.Double, "The earliest month in which they can have died; NULL if not known"),
+    ("participants", "death_month_latest", sa.Double, "The latest such month; the same, if the time is exact"),
+    ("participants", "last_contact_month_earliest", sa.Double, "The last month at which they were surely alive"),
+    ("participants", "last_contact_month_latest", sa.Double, "The latest month in which the last contact or visit can have been"),
     ("withdrawals", "key_sha256", sa.String, "The hash of what all spellings of the id share; NULL if it is not known"),
 ]
 
@@ -41,6 +62,11 @@ def upgrade() -> None:
     _add_measures()
     _add_selections()
     op.execute("UPDATE cohorts SET rules = 1")
+    op.execute(
+        """UPDATE participants SET last_contact_month_earliest = month, last_contact_month_latest = month
+        FROM (SELECT cohort, participant_id, max(month) AS month FROM timepoints GROUP BY ALL) AS last
+        WHERE (last.cohort, last.participant_id) = (participants.cohort, participants.participant_id)"""
+    )
     op.execute("UPDATE records SET source_table = file")
     # A --replace was remembered unasked. So was the date order of three adapters, whether or not a date proved it.
     op.execute(

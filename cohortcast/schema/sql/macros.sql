@@ -40,6 +40,11 @@
     )
 {%- endmacro %}
 
+{# A record that describes a person, and no visit. #}
+{% macro untimed(row) -%}
+    coalesce({{ row }}.visit_code, {{ row }}.visit_date::VARCHAR, {{ row }}.month::VARCHAR, {{ row }}.age::VARCHAR) IS NULL
+{%- endmacro %}
+
 {# The days between two records, by the best clock that both have; NULL if they share none. #}
 {% macro days_between(a, b) -%}
     abs(coalesce(

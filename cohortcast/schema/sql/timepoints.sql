@@ -2,7 +2,7 @@
 -- so is a cause of impairment where another record says that there is none.
 {% from 'macros.sql' import too_large %}
 SELECT
-    cohort, participant_id, month, visit_date, age, visit_code, day AS clock_day
+    cohort, participant_id, month, visit_date, age, visit_code, day AS clock_day, site, scanner
     {%- for field in VISIT_FIELDS %}
     , {% if field in REGIONS %}CASE WHEN NOT {{ too_large(field) }} THEN {{ field }} END AS
     {%- elif field == 'aetiology' %}CASE WHEN coalesce(diagnosis, '') NOT IN ('CN', 'none') THEN aetiology END AS

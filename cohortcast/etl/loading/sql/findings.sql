@@ -110,6 +110,14 @@ SELECT DISTINCT
     END
 FROM parts
 WHERE day IS NULL
+{%- if 'site' in present %}
+UNION ALL
+SELECT DISTINCT
+    cohort, participant_id, source, file, line, 'site', parts.site, 'site_changes', 'flagged'
+    , format('another row gives {} for this visit, which is kept', merged.site)
+FROM parts JOIN merged USING (cohort, participant_id, day)
+WHERE parts.site <> merged.site
+{%- endif %}
 {%- for field in ['sex', 'apoe4', 'education_years', 'birth_date'] if field in person_fields %}
 UNION ALL
 SELECT

@@ -15,7 +15,7 @@ WITH shared AS (
     -- The forms of one visit have times of their own, so only one table's can disagree.
     SELECT * REPLACE (CASE WHEN column_name IN ('visit_date', 'age') THEN source_table END AS rivals)
     FROM (
-        SELECT {{ origin }}, priority, part, day, NULL AS rivals, {{ cells(['visit_date', 'age'] + present, by_part=true) }}
+        SELECT {{ origin }}, priority, part, day, NULL AS rivals, {{ cells(['visit_date', 'age'] + present | reject('in', SETTINGS) | list, by_part=true) }}
         FROM shared
     )
     WHERE value IS NOT NULL AND (part = 'clinical' OR column_name NOT IN ('visit_date', 'age'))

@@ -1,9 +1,8 @@
 -- Under --append: where the temporary table `incoming` has a visit again, it replaces that visit part by part.
 -- A late scan on the date of an old visit therefore leaves the old visit's scores alone, and so does a file
 -- that has no column for them.
-{% from 'macros.sql' import same_visit %}
+{% from 'macros.sql' import same_visit, untimed %}
 {% macro any_of(fields) %}({{ fields | join(' IS NOT NULL OR ') }} IS NOT NULL){% endmacro %}
-{% macro untimed(row) %}coalesce({{ row }}.visit_code, {{ row }}.visit_date::VARCHAR, {{ row }}.month::VARCHAR, {{ row }}.age::VARCHAR) IS NULL{% endmacro %}
 {% set groups = (PARTS.values() | list) + [PERSON_FIELDS] %}
 CREATE OR REPLACE TEMP TABLE again AS
 SELECT

@@ -1,6 +1,6 @@
 {% macro text(value) %}{% if value %}'{{ value | replace("'", "''") }}'{% else %}NULL{% endif %}{% endmacro %}
 FROM (VALUES
-    {%- for name in ['age'] + COVARIATES + VISIT_FIELDS + RATIOS | list %}{% set measure = CATALOGUE.get(name) or RATIOS[name] %}
+    {%- for name in ['age'] + COVARIATES + VISIT_FIELDS + SETTINGS + RATIOS | list %}{% set measure = CATALOGUE.get(name) or RATIOS[name] %}
     {{ ', ' if not loop.first }}(
         '{{ name }}', {{ text(measure.description) }}, {{ text(measure.unit) }}
         {%- for limit in measure.limits or ['NULL', 'NULL'] %}, {{ limit }}::DOUBLE{% endfor %}
@@ -8,6 +8,7 @@ FROM (VALUES
     )
     {%- endfor %}
 ) AS catalogue (name, description, unit, minimum, maximum, levels, expression, categorical, built_in)
+WHERE name NOT IN (SELECT name FROM declared_measures)
 UNION ALL
 -- Sources agree on a measure's unit and on the order of its levels. Its range is the widest that any of them allows.
 SELECT
