@@ -119,7 +119,7 @@ def test_a_new_version_that_was_merely_added_is_noticed_and_can_still_take_the_p
 
 def test_remove_undoes_an_ingest_into_the_wrong_cohort(space):
     space.table(VISITS)
-    tables = ["cohorts", "records", "data_issues", "unread", "source_files"]
+    tables = ["cohorts", "stored_records", "data_issues", "unread", "source_files"]
     before = space.derived(), [space.rows(f"FROM {table} ORDER BY ALL") for table in tables]
     space.table(
         "participant_id,visit_date,mmse,x\na,20/01/2020,11,1\nSTRANGER,21/01/2020,99,1\n", "wrong.csv", simulated=True

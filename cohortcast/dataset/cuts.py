@@ -9,17 +9,17 @@ from datetime import date
 
 import pandas as pd
 
+from cohortcast.console.progress import log
 from cohortcast.dataset.features import read_visits
-from cohortcast.dataset.selections import PERSON
+from cohortcast.dataset.selections import PERSON, failing_members, measures_read
 from cohortcast.models.task import Task
-from cohortcast.schema import store
-from cohortcast.schema.catalogue import COVARIATES, DAYS_PER_MONTH, SETTINGS, VISIT_DAYS, VISIT_FIELDS
+from cohortcast.schema.catalogue import COVARIATES, DAYS_PER_MONTH, VISIT_DAYS
 from cohortcast.schema.definitions import stored_definitions, work_out
+from cohortcast.schema.merging import MERGED_TABLES, merge, temporary
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
 
 _RECORD = "USING (cohort, source, position)"
-_DERIVED = ("participants", "timepoints", "markers")
 _WHO = ["selection", *PERSON]
 # The columns in which models and studies get each covariate.
 _COLUMNS = {name: [name] for name in COVARIATES} | {"sex": ["male", "female"]}
@@ -32,7 +32,7 @@ def day_of(when: date) -> int:
 
 def visits_by_date(con: Connection, name: str, when: date, task: Task, among: str = "participants") -> pd.DataFrame:
     """A selection's usable visits as they stood at the end of a day. People whose visits have no date have none."""
-    _cut(con, [name], among, day=day_of(when))
+    _cut(con, [name], task, among, day=day_of(when))
     return _visits_of(con, [name], task, later=False).dropna(subset="visit_date")
 
 
@@ -41,7 +41,7 @@ def landmark_split(
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """The visits of the people with something on both sides of a month, numbered anew, and their inputs and targets."""
     names = list(visits["selection"].unique())
-    _cut(con, names, "participants", months=months)
+    _cut(con, names, task, "participants", months=months)
     inputs, later = (_visits_of(con, names, task, later=side) for side in (False, True))
     # A target keeps its stored time, but no value that was known by the landmark, such as an early scan.
     times = visits.loc[visits["month"] > months + 1e-9, [*_WHO, "clock_day", "month"]]
@@ -85,36 +85,41 @@ def _day_zero(visits: pd.DataFrame) -> pd.Series:
     return (visits["clock_day"] - visits["month"] * DAYS_PER_MONTH).groupby(visits["person"]).first()
 
 
-def _temporary(con: Connection, name: str, query: str, parameters: dict | None = None) -> None:
-    con.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}", parameters)
-
-
-def _cut(con: Connection, names: list[str], among: str, *, months: float | None = None, day: int | None = None) -> None:
+def _cut(
+    con: Connection, names: list[str], task: Task, among: str, *, months: float | None = None, day: int | None = None
+) -> None:
     """Make the temporary tables that `_visits_of` reads: these people's records, their places, and the later ones."""
-    people = f"FROM ({render('members')}) SEMI JOIN {among} USING (cohort, participant_id) WHERE selection IN $names"
-    _temporary(
-        con, "cut_records", f"FROM records SEMI JOIN ({people}) USING (cohort, participant_id)", {"names": names}
-    )
-    _temporary(con, "cut_placed", render("placed", records="cut_records"))
-    _temporary(con, "cut_later", render("later_records", placed="cut_placed"), {"months": months, "day": day})
+    defining = [name for definition in stored_definitions(con) for name in definition.inputs]
+    needed = [*task.extra_inputs, *defining, *measures_read(con)]
+    temporary(con, "cut_records", render("cut_records", among=among), {"names": names, "needed": needed})
+    temporary(con, "cut_placed", render("placed", records="cut_records"))
+    temporary(con, "cut_later", render("later_records", placed="cut_placed"), {"months": months, "day": day})
 
 
 def _visits_of(con: Connection, names: list[str], task: Task, *, later: bool) -> pd.DataFrame:
     """The visits that the records on one side of the cut give. The later ones keep their stored places."""
-    _temporary(con, "batch", f"FROM cut_records {'SEMI' if later else 'ANTI'} JOIN cut_later {_RECORD}")
-    _temporary(
-        con, "placed", f"FROM cut_placed SEMI JOIN cut_later {_RECORD}" if later else render("placed", records="batch")
-    )
-    _temporary(
-        con,
-        "merged",
-        render("merged", present=["diagnosis", *store.filled_columns(con, "batch", VISIT_FIELDS + SETTINGS)]),
-    )
+    temporary(con, "batch", f"FROM cut_records {'SEMI' if later else 'ANTI'} JOIN cut_later {_RECORD}")
+    merge(con, f"FROM cut_placed SEMI JOIN cut_later {_RECORD}" if later else None)
     # For as long as they exist, these hide the stored tables of the same names from this connection.
-    for table in _DERIVED:
-        _temporary(con, table, render(table))
+    for table in MERGED_TABLES:
+        temporary(con, table, render(table))
     work_out(con, stored_definitions(con), markers="temp.markers")
     visits = read_visits(con, names, task=task)
-    for table in _DERIVED:
+    if not later:
+        visits = _chosen_by_then(con, names, visits)
+    for table in MERGED_TABLES:
         con.execute(f"DROP TABLE temp.{table}")
     return visits
+
+
+def _chosen_by_then(con: Connection, names: list[str], visits: pd.DataFrame) -> pd.DataFrame:
+    """Without those who are in a selection only for what was recorded after the cut."""
+    failing = pd.MultiIndex.from_frame(visits[_WHO]).isin(
+        [(name, *person) for name in names for person in failing_members(con, name)]
+    )
+    if not failing.any():
+        return visits
+    left_out = visits.loc[failing, "person"].nunique()
+    log.info(f"Left out {left_out:,} people who meet their selection's conditions only by what was recorded later.")
+    kept = visits[~failing].reset_index(drop=True)
+    return kept.assign(person=pd.factorize(kept["person"])[0])

@@ -75,7 +75,7 @@ def same_people(con: Connection, cohorts: Sequence[str], others: Sequence[str]) 
 
 
 def _from_one_file(con: Connection, first: str, second: str) -> list[tuple[Person, Person]]:
-    read = "SELECT sha256, participant_id FROM records JOIN source_files USING (cohort, source, reading, file)"
+    read = "SELECT sha256, participant_id FROM stored_records JOIN source_files USING (cohort, source, reading, file)"
     query = f"SELECT participant_id FROM ({read} WHERE cohort = ? INTERSECT {read} WHERE cohort = ?)"
     return [((first, id_), (second, id_)) for id_ in store.column(con, query, first, second)]
 

@@ -106,11 +106,16 @@ def require_unused(con: Connection, name: str) -> None:
         )
 
 
+def measures_read(con: Connection) -> dict[str, str]:
+    """Each name that a condition reads, with a selection that does."""
+    rows = store.rows(con, "FROM selections ORDER BY selection DESC")
+    return {name: row["selection"] for row in rows for each in json.loads(row["conditions"]) for name in each["names"]}
+
+
 def require_unread(con: Connection, measure: str) -> None:
     """Refuse to take away a measure that a selection's condition reads."""
-    for row in store.rows(con, "FROM selections ORDER BY selection"):
-        if any(measure in condition["names"] for condition in json.loads(row["conditions"])):
-            raise UserError(f"The selection '{row['selection']}' reads '{measure}'. Change or remove that first.")
+    if selection := measures_read(con).get(measure):
+        raise UserError(f"The selection '{selection}' reads '{measure}'. Change or remove that first.")
 
 
 def require_no_selection(con: Connection, cohort: str) -> None:
@@ -128,7 +133,7 @@ def renew_selections(con: Connection) -> None:
             f"A selection cannot choose from itself: {' <- '.join(error.args[1])}. Give it another name."
         ) from None
     for name in order:
-        conditions = json.loads(store.column(con, "SELECT conditions FROM selections WHERE selection = ?", name)[0])
+        conditions = _conditions(con, name)
         people = _with_conditions_met(con, sources[name], conditions)
         texts = [f"everyone in {', '.join(sources[name])}", *(condition["text"] for condition in conditions)]
         left = [(people["met"] >= step).sum() for step in range(len(texts))]
@@ -136,6 +141,22 @@ def renew_selections(con: Connection) -> None:
         steps = {"selection": name, "step": range(len(texts)), "condition": texts, "people": left}
         store.insert(con, "selection_steps", pd.DataFrame(steps))
         _replace_members(con, name, people.loc[people["met"] == len(conditions), PERSON])
+
+
+def failing_members(con: Connection, name: str) -> set[tuple[str, str]]:
+    """The members who would not be chosen by the timepoints that the connection sees now."""
+    if not (sources := _sources(con).get(name)):
+        return set()
+    conditions = _conditions(con, name)
+    people = _with_conditions_met(con, [name], conditions)
+    failing = set(people.loc[people["met"] < len(conditions), PERSON].itertuples(index=False, name=None))
+    query = f"SELECT cohort, participant_id FROM ({render('members')}) WHERE selection = ?"
+    offered = [set(con.execute(query, [source]).fetchall()) - failing_members(con, source) for source in sources]
+    return failing | set(con.execute(query, [name]).fetchall()).difference(*offered)
+
+
+def _conditions(con: Connection, name: str) -> list[dict]:
+    return json.loads(store.column(con, "SELECT conditions FROM selections WHERE selection = ?", name)[0])
 
 
 def _sources(con: Connection) -> dict[str, list[str]]:

@@ -5,9 +5,10 @@ from datetime import date, timedelta
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cohortcast.errors import UserError, require_known
-from cohortcast.etl.rows import CELL, Issue, Rows, has_any
+from cohortcast.etl.rows import CELL, MARKER_VALUES, Issue, Rows, has_any
 from cohortcast.etl.unread import Unread
 from cohortcast.schema.catalogue import (
     CATALOGUE,
@@ -26,8 +27,6 @@ from cohortcast.schema.measures import own_measure
 
 _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 _DATES = [name for name, measure in CATALOGUE.items() if measure.kind == "date" or measure.partial_date]
-# Nobody has a whole table of people who all score 0 or 1 on these, or are that young.
-_NEVER_ALL_LOW = ("mmse", "moca", "age")
 
 
 def checked(rows: Rows) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -93,20 +92,23 @@ def _only_bounds(frame: pd.DataFrame) -> pd.Series:
 
 
 def _markers_apart(frame: pd.DataFrame, own: dict[str, Measure]) -> pd.DataFrame:
-    """Give each value of a user's own measures a record of its own, after its row's."""
+    """Give a row's values of a user's own measures a record of their own, after the row's."""
     if not own:
         return frame
     values = np.column_stack([_as_numbers(frame[name], measure) for name, measure in own.items()])
-    rows, which = np.nonzero(~np.isnan(values))
+    filled = ~np.isnan(values)
+    rows = np.flatnonzero(filled.any(axis=1))
     rest = frame.drop(columns=list(own))
     place = ["file", "line", "participant_id", "visit_code", *TIMES, "joins_visit", "age_is_bound"]
-    records = rest[[name for name in place if name in rest]].take(rows)
-    records["marker"] = np.array([name.removeprefix(MARKER) for name in own], object)[which]
-    records["marker_value"] = values[rows, which]
+    records = rest[[name for name in place if name in rest]].take(rows).assign(**{MARKER_VALUES: rows})
     # In a table of scans or samples, they go with those to the nearest visit.
     if set(rest) & set(VISIT_FIELDS) and not set(rest) & set(PARTS["clinical"]):
         records["joins_visit"] = True
-    return pd.concat([rest, records]).sort_values("line", kind="stable")
+    both = pd.concat([rest, records]).sort_values("line", kind="stable", ignore_index=True)
+    names = pa.array([name.removeprefix(MARKER) for name in own]).take(np.nonzero(filled)[1])
+    maps = pa.MapArray.from_arrays(np.append(0, filled.sum(axis=1).cumsum()), names, values[filled])
+    both[MARKER_VALUES] = pd.arrays.ArrowExtensionArray(maps.take(pa.array(both[MARKER_VALUES], pa.int64())))
+    return both
 
 
 def _as_numbers(cells: pd.Series, measure: Measure) -> np.ndarray:
@@ -135,7 +137,7 @@ def _refuse_bad_columns(frame: pd.DataFrame, issues: list[Issue]) -> None:
 def _refuse_other_scales(frame: pd.DataFrame) -> None:
     """Scores that were scaled to 0-1, or standardised, can lie within the range and still not be points."""
     for name in (name for name in frame if name in CATALOGUE):
-        if CATALOGUE[name].unit != "points" and name not in _NEVER_ALL_LOW:
+        if CATALOGUE[name].unit != "points" and not CATALOGUE[name].never_all_low:
             continue
         values = frame[name].dropna().to_numpy(float)
         if len(values) < 2 or values.max() > 4:
@@ -143,7 +145,7 @@ def _refuse_other_scales(frame: pd.DataFrame) -> None:
         # Scores go in halves and thirds at the finest. Zero is zero on any scale.
         sixths = values[values != 0] * 6
         fractions = np.abs(sixths - sixths.round()) > 0.05
-        all_low = name in _NEVER_ALL_LOW and values.max() <= 1 and (len(values) > 2 or (values % 1).any())
+        all_low = CATALOGUE[name].never_all_low and values.max() <= 1 and (len(values) > 2 or (values % 1).any())
         if all_low or _mostly(fractions.sum(), (~fractions).sum()):
             raise UserError(
                 f"{frame['file'].iloc[0]}: {name} never passes {values.max():g}, so it is on another scale than "

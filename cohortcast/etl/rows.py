@@ -14,6 +14,8 @@ from cohortcast.schema.catalogue import Measure
 
 # The prefix of a column that holds a field's cells as they were.
 CELL = "cell_"
+# The column of checked records that holds a user's own measures, by name.
+MARKER_VALUES = "marker_values"
 
 
 class Issue(NamedTuple):

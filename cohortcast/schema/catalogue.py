@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Literal
+from typing import Any, Literal
 
 DAYS_PER_MONTH = 30.4375
 DIAGNOSES = ("CN", "MCI", "DEM")
@@ -37,6 +37,12 @@ class Measure:
     censored: bool = False
     # A date that may lack its day or month, and so is kept as text: 2019-03-15, 2019-03 or 2019.
     partial_date: bool = False
+    # A total over so much that a leap between two visits is suspect.
+    steady: bool = False
+    # Nobody has a whole table of people who all have 0 or 1.
+    never_all_low: bool = False
+    # For a diagnosis, the range outside which a value of the same visit is suspect.
+    goes_with: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     @property
     def comment(self) -> str:
@@ -48,8 +54,8 @@ class Measure:
         return f"{self.description} ({detail})" if detail and self.description else self.description or detail
 
 
-def _score(name: str, description: str, most: int) -> Measure:
-    return Measure(name, description, "clinical", "points", (0, most))
+def _score(name: str, description: str, most: int, **properties: Any) -> Measure:
+    return Measure(name, description, "clinical", "points", (0, most), **properties)
 
 
 def _volume(name: str, description: str, least: int, most: int) -> Measure:
@@ -84,7 +90,7 @@ _FIRST_FORMAT = [
     Measure("visit_code", "The export's own name for the visit, in lower case", "key", kind="text"),
     Measure("visit_date", "Date of the visit", "time", kind="date"),
     Measure("month", "Time since a fixed origin for this person", "time", "months", (-600, 1500)),
-    Measure("age", "Age at the visit", "time", "years", (0, 120), censored=True),
+    Measure("age", "Age at the visit", "time", "years", (0, 120), censored=True, never_all_low=True),
     Measure("screening_date", "Date of a screening that counts as this visit, if it has no other", "mark", kind="date"),
     _mark("screening", "True at a screening; someone who was only screened is not a participant"),
     _mark("joins_visit", "True for a form that joins the nearest visit, as a scan does"),
@@ -122,9 +128,15 @@ _FIRST_FORMAT = [
         AD="alzheimer, alzheimers, alzheimer s, alzheimer s disease",
         other="non ad, vascular, lewy body, frontotemporal",
     ),
-    _score("mmse", "Mini-Mental State Examination", 30),
-    Measure("cdr_global", "Clinical Dementia Rating, global", "clinical", levels=(0, 0.5, 1, 2, 3)),
-    _score("cdr_sb", "Clinical Dementia Rating, sum of boxes", 18),
+    _score("mmse", "Mini-Mental State Examination", 30, steady=True, never_all_low=True, goes_with={"CN": (10, 30)}),
+    Measure(
+        "cdr_global",
+        "Clinical Dementia Rating, global",
+        "clinical",
+        levels=(0, 0.5, 1, 2, 3),
+        goes_with={"CN": (0, 1), "DEM": (0.5, 3)},
+    ),
+    _score("cdr_sb", "Clinical Dementia Rating, sum of boxes", 18, steady=True),
     _volume("hippocampus", "Hippocampus, left plus right", 500, 20_000),
     _volume("entorhinal", "Entorhinal cortex, left plus right", 200, 15_000),
     _volume("fusiform", "Fusiform gyrus, left plus right", 2_000, 60_000),
@@ -136,13 +148,13 @@ _FIRST_FORMAT = [
     _score("ravlt_immediate", "Rey Auditory Verbal Learning Test, sum of five trials", 75),
     _score("logmem_immediate", "Logical Memory, immediate recall", 25),
     _score("logmem_delayed", "Logical Memory, delayed recall", 25),
-    _score("adas13", "ADAS-Cog, 13 items", 85),
+    _score("adas13", "ADAS-Cog, 13 items", 85, steady=True),
     _score("adas_memory", "ADAS-Cog items 1, 4, 7, 8 and 9", 45),
     _score("adas_language", "ADAS-Cog items 2, 5, 10, 11 and 12", 25),
     _score("adas_praxis", "ADAS-Cog items 3 and 6", 10),
     _score("adas_concentration", "ADAS-Cog number cancellation", 5),
-    _score("faq", "Functional Activities Questionnaire", 30),
-    _score("moca", "Montreal Cognitive Assessment", 30),
+    _score("faq", "Functional Activities Questionnaire", 30, steady=True),
+    _score("moca", "Montreal Cognitive Assessment", 30, steady=True, never_all_low=True),
     Measure("fdg", "FDG PET, the meta-region's uptake", "fdg", "SUVR", (0.2, 3)),
     Measure("av45", "Florbetapir PET, cortical summary", "av45", "SUVR", (0.3, 4)),
     Measure("pib", "PiB PET, cortical summary", "pib", "SUVR", (0.3, 5)),
@@ -205,7 +217,11 @@ RESERVED = {*CATALOGUE, *RATIOS, "cohort", "clock_day"} - {*LATER_FIELDS}
 
 # The eight measures of the L2C transform and its 70 columns, in the paper's order.
 L2C_REGIONS = ["ventricles", "fusiform", "whole_brain", "hippocampus", "mid_temporal"]
-L2C_MEASURES = ["mmse", "cdr_global", *(f"{region}_icv" for region in L2C_REGIONS), "icv"]
+# The score that nearly every cohort has.
+MAIN_SCORE = "mmse"
+L2C_SCORES = [MAIN_SCORE, "cdr_global"]
+L2C_MEASURES = [*L2C_SCORES, *(f"{region}_icv" for region in L2C_REGIONS), "icv"]
+L2C_TARGETS = {name: (CATALOGUE | RATIOS)[name] for name in (MAIN_SCORE, "ventricles_icv")}
 
 
 def summaries_of(measure: str) -> dict[str, str]:

@@ -7,6 +7,7 @@ from cohortcast.schema.catalogue import (
     COVARIATES,
     DATE_ORDERS,
     L2C_FEATURES,
+    L2C_TARGETS,
     LATER_FIELDS,
     SETTINGS,
     VISIT_FIELDS,
@@ -17,6 +18,13 @@ _SOURCE = "The source's number in its cohort; a higher one wins"
 _READING = "Which reading of the source gave this row"
 _LINE = "The row's number in the file, as a spreadsheet shows it"
 _FILE = "The file's name within its source"
+
+
+class _NumbersByName(sa.types.UserDefinedType):
+    cache_ok = True
+
+    def get_col_spec(self) -> str:
+        return "MAP(VARCHAR, DOUBLE)"
 
 
 def _field(name: str) -> sa.Column:
@@ -90,9 +98,9 @@ table(
     column("reason", "text", "Why it was left out", required=True),
 )
 
-table(
-    "records",
-    "One row per visit, scan or person as it arrived, checked but not merged",
+STORED_RECORDS = table(
+    "stored_records",
+    "One row per visit, scan or person as it arrived, checked but not merged, and one for its measures of your own",
     "cohort source position",
     *person(),
     column("source", "integer", _SOURCE),
@@ -101,8 +109,7 @@ table(
     column("file", "text", _FILE, required=True),
     column("line", "integer", _LINE, required=True),
     *(_field(name) for name in CATALOGUE if name != "participant_id"),
-    column("marker", "text", "The name of a measure that a mapping declares; each has a record of its own"),
-    column("marker_value", "number", "That measure's value"),
+    sa.Column("marker_values", _NumbersByName(), comment="The measures that a mapping declares", info={"check": None}),
     column("source_table", "text", "The adapter's table that the row belongs to"),
     column("cells", "text", "The cells that were decoded or converted, as they were: a line of field=text for each"),
 )
@@ -165,10 +172,11 @@ table(
 table(
     "markers",
     "One row per timepoint and measure of the user's own: declared by a mapping, or defined",
-    "cohort participant_id month marker",
+    # A key's index would cost more time and memory than the values themselves.
+    "",
     *person(),
-    column("month", "number", "The timepoint's month"),
-    column("marker", "text", "The measure's name"),
+    column("month", "number", "The timepoint's month", required=True),
+    column("marker", "text", "The measure's name", required=True),
     column("value", "number", "Its value; for a category, its place among the levels, from 0", required=True),
 )
 
@@ -198,6 +206,5 @@ table(
     column("history_month", "number", "Month of the last visit in the history"),
     *(column(name, "number", comment) for name, comment in L2C_FEATURES.items()),
     measure("diagnosis", prefix="target_"),
-    measure("mmse", prefix="target_"),
-    column("target_ventricles_icv", "number", "Ventricles over ICV at the target", limits=(0, 1)),
+    *(column(f"target_{name}", "number", each.comment, limits=each.limits) for name, each in L2C_TARGETS.items()),
 )

@@ -2,6 +2,8 @@
 
 import sqlalchemy as sa
 
+from cohortcast.schema.catalogue import L2C_SCORES, L2C_TARGETS, MAIN_SCORE
+from cohortcast.schema.cohort_tables import STORED_RECORDS
 from cohortcast.schema.measure_tables import MEASURE_VIEWS
 from cohortcast.schema.published import PUBLISHED
 from cohortcast.schema.run_tables import OWN_COLUMNS, TRUTH, VALUE
@@ -10,11 +12,10 @@ from cohortcast.schema.templates import render
 
 _COHORT = {"cohort": "The cohort's name"}
 _MODEL = {"run": "The run's name", "model": "The model's name", **_COHORT}
-_METRICS = {
-    "mauc": "Multiclass AUC of the diagnosis; higher is better",
-    "mmse_mae": "Mean absolute error of MMSE; lower is better",
-    "ventricles_mae": "Mean absolute error of ventricles over ICV; lower is better",
+_ERRORS = {
+    f"{name.removesuffix('_icv')}_mae": f"Mean absolute error of {name}; lower is better" for name in L2C_TARGETS
 }
+_METRICS = {"mauc": "Multiclass AUC of the diagnosis; higher is better", **_ERRORS}
 _EXPERIMENT = {
     "population": "The experiments that share people and splits",
     "horizon_months": "The horizon",
@@ -29,6 +30,11 @@ _RATES = ["balanced_accuracy", "auc", "accuracy", "sensitivity", "specificity"]
 
 VIEWS: dict[str, tuple[str, dict[str, str]]] = {
     **MEASURE_VIEWS,
+    "records": (
+        "The rows of stored_records, with a row for each value of a measure that a mapping declares",
+        {each.name: str(each.comment) for each in STORED_RECORDS.columns if each.name != "marker_values"}
+        | {"marker": "The name of such a measure", "marker_value": "That measure's value"},
+    ),
     "leaderboard": ("One row per run, model and cohort: the overall scores, averaged over folds", _MODEL | _METRICS),
     "reference_scores": (
         "One row per model and dataset: the scores that Zhang et al. released, from the real cohorts",
@@ -50,10 +56,9 @@ VIEWS: dict[str, tuple[str, dict[str, str]]] = {
         | {
             "horizon_year": "The year after the last visit used, from 1",
             "visits": "The number of visits",
-            "mmse_mae": _METRICS["mmse_mae"],
-            "ventricles_mae": _METRICS["ventricles_mae"],
+            **_ERRORS,
             "diagnosis_accuracy": "Share of visits with the most probable diagnosis",
-            "mmse_coverage": "Share of MMSE scores inside the 90% interval",
+            f"{MAIN_SCORE}_coverage": f"Share of {MAIN_SCORE} scores inside the 90% interval",
         },
     ),
     "predicted_values": (
@@ -104,8 +109,7 @@ VIEWS: dict[str, tuple[str, dict[str, str]]] = {
             "mean_visits": "Timepoints per person",
             "mean_follow_up_years": "Years from the first timepoint to the last, per person",
             "missing_diagnosis": "Share of timepoints with no diagnosis",
-            "missing_mmse": "Share of timepoints with no MMSE",
-            "missing_cdr_global": "Share of timepoints with no global CDR",
+            **{f"missing_{name}": f"Share of timepoints with no {name}" for name in L2C_SCORES},
             "missing_mri": "Share of timepoints with no MRI volume",
             "issues": "Rows in data_issues",
         },
@@ -115,7 +119,7 @@ VIEWS: dict[str, tuple[str, dict[str, str]]] = {
         {
             **_COHORT,
             "participant_id": "The person's id",
-            "month": "The timepoint's month; NULL for a value in participants",
+            "month": "The timepoint's month; NULL for a value in participants, a site or a scanner",
             "column_name": "The measure, or the column of participants",
             "value": "The value as it arrived: the cell's own text, where it was decoded or converted",
             "path": "The source that was ingested",

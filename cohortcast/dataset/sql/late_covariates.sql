@@ -3,8 +3,8 @@
 {% set records = 'doubtful' %}
 {% set clocks = ['visit_date', 'screening_date', 'month', 'age'] %}
 WITH doubtful AS MATERIALIZED (
-    FROM records SEMI JOIN (
-        SELECT cohort, participant_id FROM records WHERE list_contains($cohorts, cohort)
+    FROM stored_records SEMI JOIN (
+        SELECT cohort, participant_id FROM stored_records WHERE list_contains($cohorts, cohort)
         GROUP BY ALL
         HAVING false {%- for field in COVARIATES %}
             OR bool_and(visit_code IS NOT NULL OR {{ clocks | join(' IS NOT NULL OR ') }} IS NOT NULL) FILTER ({{ field }} IS NOT NULL) AND (

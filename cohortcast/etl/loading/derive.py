@@ -2,9 +2,10 @@
 
 from cohortcast.errors import UserError
 from cohortcast.schema import store
-from cohortcast.schema.catalogue import FATE_FIELDS, L2C_MEASURES, PERSON_FIELDS, SETTINGS, VISIT_FIELDS
+from cohortcast.schema.catalogue import FATE_FIELDS, L2C_MEASURES, PERSON_FIELDS, SETTINGS
 from cohortcast.schema.definitions import stored_definitions, work_out
-from cohortcast.schema.run_tables import FORECAST_TABLES, OWN_COLUMNS, PREDICTED
+from cohortcast.schema.merging import MERGED_TABLES, merge, temporary
+from cohortcast.schema.run_tables import FORECAST_TABLES, OWN_COLUMNS, PREDICTED, VALUE
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
 
@@ -17,52 +18,48 @@ _TOUCHED = "(cohort, participant_id) IN (SELECT (cohort, participant_id) FROM to
 
 def derive(con: Connection) -> None:
     """Renew everything derived for the people in the temporary table `touched`."""
-
-    def temporary(name: str, query: str) -> None:
-        con.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}")
-
-    temporary("batch", "FROM records SEMI JOIN touched USING (cohort, participant_id)")
+    temporary(con, "batch", "FROM stored_records SEMI JOIN touched USING (cohort, participant_id)")
     _refuse_crowds(con)
-    filled = store.filled_columns(con, "batch", [*VISIT_FIELDS, *PERSON_FIELDS, "unstaged"])
-    filled += ["diagnosis"] * ("unstaged" in filled)
-    fields = {
-        "present": [name for name in VISIT_FIELDS + SETTINGS if name in filled],
-        "person_fields": [name for name in PERSON_FIELDS if name in filled and name not in SETTINGS + FATE_FIELDS],
-    }
-    temporary("placed", render("placed", records="batch"))
+    present = merge(con)
     _refuse_mixed_clocks(con)
-    for name in ("merged", "varied", "overruled"):
-        temporary(name, render(name, **fields))
-    for table in ("participants", "timepoints", "markers", "l2c_features"):
+    # Site, scanner, death and last contact have checks of their own.
+    compared = [name for name in PERSON_FIELDS if name in present and name not in SETTINGS + FATE_FIELDS]
+    for name in ("varied", "overruled"):
+        temporary(con, name, render(name, present=present, person_fields=compared))
+    for table in (*MERGED_TABLES, "l2c_features"):
         con.execute(f"DELETE FROM {table} WHERE {_TOUCHED}")
     con.execute(f"DELETE FROM data_issues WHERE reading IS NULL AND {_TOUCHED}")
-    con.execute(f"INSERT INTO participants BY NAME {render('participants')}")
-    if set(filled) & set(FATE_FIELDS):
+    for table in MERGED_TABLES:
+        con.execute(f"INSERT INTO {table} BY NAME {render(table)}")
+    if set(present) & set(FATE_FIELDS):
         con.execute(render("fates"))
     con.execute(render("alive"))
-    con.execute(f"INSERT INTO timepoints BY NAME {render('timepoints')}")
-    con.execute(f"INSERT INTO markers BY NAME {render('markers')}")
     work_out(con, stored_definitions(con), _TOUCHED)
-    con.execute(f"INSERT INTO data_issues BY NAME {render('findings', **fields)}")
+    con.execute(f"INSERT INTO data_issues BY NAME {render('findings', present=present, person_fields=compared)}")
     materialise_features(con)
-    stale = render("followed", people="(FROM (SELECT DISTINCT run, model FROM standing_forecasts), touched)")
-    if store.column(con, f"SELECT 1 FROM ({stale}) LIMIT 1"):
-        temporary("seen", f"SELECT cohort, participant_id, month, clock_day FROM timepoints WHERE {_TOUCHED}")
-        con.execute(render("monitor", columns=PREDICTED, own_columns=OWN_COLUMNS))
-        if store.column(con, "(SELECT 1 FROM other_forecasts UNION ALL SELECT 1 FROM other_monitoring) LIMIT 1"):
-            con.execute(render("monitor_others"))
-        con.execute(f"INSERT OR IGNORE INTO stale_forecasts SELECT * EXCLUDE (selection) FROM ({stale})")
-        gone = "(cohort, participant_id) NOT IN (SELECT (cohort, participant_id) FROM participants)"
-        for table in FORECAST_TABLES:
-            con.execute(f"DELETE FROM {table} WHERE {_TOUCHED} AND {gone}")
+    _follow_forecasts(con)
+
+
+def _follow_forecasts(con: Connection) -> None:
+    """Record the touched people's visits beside their standing forecasts, which are then stale."""
+    people = "(FROM (SELECT DISTINCT run, model FROM standing_forecasts), touched)"
+    temporary(con, "outdated", f"SELECT * EXCLUDE (selection) FROM ({render('followed', people=people)})")
+    if not store.column(con, "SELECT 1 FROM outdated LIMIT 1"):
+        return
+    others = store.column(con, "(SELECT 1 FROM other_forecasts UNION ALL SELECT 1 FROM other_monitoring) LIMIT 1")
+    con.execute(render("monitor", columns=PREDICTED, own_columns=OWN_COLUMNS, other_columns=others and list(VALUE)))
+    con.execute("INSERT OR IGNORE INTO stale_forecasts FROM outdated")
+    gone = "(cohort, participant_id) NOT IN (SELECT (cohort, participant_id) FROM participants)"
+    for table in FORECAST_TABLES:
+        con.execute(f"DELETE FROM {table} WHERE {_TOUCHED} AND {gone}")
 
 
 def derive_cohort(con: Connection, cohort: str) -> None:
     """Renew everyone, by today's rules."""
     everyone = " UNION ".join(
-        f"SELECT cohort, participant_id FROM {table} WHERE cohort = $1" for table in ("records", "participants")
+        f"SELECT cohort, participant_id FROM {table} WHERE cohort = $1" for table in ("stored_records", "participants")
     )
-    con.execute(f"CREATE OR REPLACE TEMP TABLE touched AS {everyone}", [cohort])
+    temporary(con, "touched", everyone, [cohort])
     derive(con)
     con.execute("UPDATE cohorts SET rules = ? WHERE cohort = ?", [RULES, cohort])
 
@@ -70,7 +67,7 @@ def derive_cohort(con: Connection, cohort: str) -> None:
 def materialise_features(con: Connection) -> None:
     """Add the L2C rows of the people in `touched`."""
     timepoints = "(FROM timepoints SEMI JOIN touched USING (cohort, participant_id))"
-    con.execute(f"CREATE OR REPLACE TEMP TABLE usable AS {render('usable_visits', timepoints=timepoints)}")
+    temporary(con, "usable", render("usable_visits", timepoints=timepoints))
     pairs = "SELECT sum(n * (n - 1) // 2) FROM (SELECT count(*) AS n FROM usable GROUP BY cohort, participant_id)"
     if (count := store.column(con, pairs)[0] or 0) > MAX_PAIRS:
         raise UserError(f"These visits make {count:,} pairs, past the limit of {MAX_PAIRS:,}. Split the cohort.")

@@ -17,11 +17,12 @@ from cohortcast.etl.loading.withdrawals import (
     remember_origins,
 )
 from cohortcast.schema import store
+from cohortcast.schema.merging import MERGED_TABLES
 from cohortcast.schema.store import Connection
 from cohortcast.schema.tables import metadata
 
-_OF_SOURCES = ("records", "data_issues", "unread", "declared_measures", "source_files", "sources")
-_DERIVED = ("participants", "timepoints", "markers", "l2c_features")
+_OF_SOURCES = ("stored_records", "data_issues", "unread", "declared_measures", "source_files", "sources")
+_DERIVED = (*MERGED_TABLES, "l2c_features")
 _OF_FORECASTS = (
     "standing_forecasts",
     "stale_forecasts",
@@ -39,7 +40,7 @@ def remove_source(con: Connection, cohort: str, source: int) -> None:
     ours = "WHERE cohort = ? AND source = ?"
     remember_origins(con, cohort, origins_of(con, cohort, source))
     con.execute(
-        f"CREATE OR REPLACE TEMP TABLE touched AS SELECT DISTINCT cohort, participant_id FROM records {ours}",
+        f"CREATE OR REPLACE TEMP TABLE touched AS SELECT DISTINCT cohort, participant_id FROM stored_records {ours}",
         [cohort, source],
     )
     for table in _OF_SOURCES:
@@ -79,7 +80,7 @@ def withdraw_everywhere(con: Connection, cohort: str, ids: list[str]) -> dict[st
     define_key(con)
     found = {cohort: ids}
     elsewhere = con.execute(
-        """SELECT cohort, source, list(DISTINCT participant_id) FROM records
+        """SELECT cohort, source, list(DISTINCT participant_id) FROM stored_records
         WHERE cohort <> $1 AND id_key(participant_id) IN (SELECT id_key(id) FROM unnest($2::VARCHAR[]) AS given (id))
             -- A look-alike who is someone else here is someone else there.
             AND participant_id NOT IN (SELECT unnest($3::VARCHAR[]))
@@ -87,7 +88,7 @@ def withdraw_everywhere(con: Connection, cohort: str, ids: list[str]) -> dict[st
         [cohort, ids, other_spellings(con, cohort, ids)],
     )
     for other, source, theirs in elsewhere.fetchall():
-        rows = "(FROM records WHERE cohort = $other AND source = $source)"
+        rows = "(FROM stored_records WHERE cohort = $other AND source = $source)"
         if is_data_of(con, cohort, files_of(con, other, source), rows, other=other, source=source):
             found[other] = sorted({*found.get(other, []), *theirs})
     for name, people in found.items():
@@ -105,18 +106,18 @@ def withdraw_people(con: Connection, cohort: str, ids: list[str]) -> None:
     remember_origins(con, cohort, origins_of(con, cohort))
     _forget_summaries(con, cohort, ids)
     theirs = "WHERE cohort = $1 AND list_contains($2, participant_id)"
-    files = set(store.column(con, f"SELECT DISTINCT file FROM records {theirs}", cohort, ids))
+    files = set(store.column(con, f"SELECT DISTINCT file FROM stored_records {theirs}", cohort, ids))
     for table in _personal_tables():
         con.execute(f"DELETE FROM {table} {theirs}", [cohort, ids])
     # A corrected spelling leaves the old one's values listed as deleted.
     con.execute(
         """DELETE FROM data_issues WHERE cohort = $1 AND action = 'deleted'
             AND id_key(participant_id) IN (SELECT id_key(id) FROM unnest($2::VARCHAR[]) AS given (id))
-            AND participant_id NOT IN (SELECT participant_id FROM records WHERE cohort = $1)""",
+            AND participant_id NOT IN (SELECT participant_id FROM stored_records WHERE cohort = $1)""",
         [cohort, ids],
     )
     _forget_files(
-        con, cohort, files - set(store.column(con, "SELECT DISTINCT file FROM records WHERE cohort = ?", cohort))
+        con, cohort, files - set(store.column(con, "SELECT DISTINCT file FROM stored_records WHERE cohort = ?", cohort))
     )
 
 
@@ -161,7 +162,7 @@ def _forget_files(con: Connection, cohort: str, emptied: set[str]) -> None:
             "UPDATE sources SET notes = ?, settings = ? WHERE cohort = ? AND source = ?",
             [json.dumps(notes), json.dumps(settings), *key],
         )
-        is_empty = not store.column(con, "SELECT 1 FROM records WHERE cohort = ? AND source = ? LIMIT 1", *key)
+        is_empty = not store.column(con, "SELECT 1 FROM stored_records WHERE cohort = ? AND source = ? LIMIT 1", *key)
         if is_empty and naming_withdrawn(con, [cohort], [Path(source["path"]).name]):
             for table in _OF_SOURCES:
                 con.execute(f"DELETE FROM {table} WHERE cohort = ? AND source = ?", key)

@@ -86,7 +86,7 @@ def _question(doubtful: list[list[_Spelling]], choice: str | None) -> str:
 
 def other_spellings(con: Connection, cohort: str, ids: list[str]) -> list[str]:
     """The cohort's ids that are spelt like these, but are not these."""
-    query = """SELECT DISTINCT participant_id FROM records
+    query = """SELECT DISTINCT participant_id FROM stored_records
         WHERE cohort = $1 AND id_key(participant_id) IN (SELECT id_key(id) FROM unnest($2::VARCHAR[]) AS given (id))
             AND NOT list_contains($2, participant_id) ORDER BY 1"""
     return store.column(con, query, cohort, ids)

@@ -72,7 +72,7 @@ class _Load:
         con, source, ours = self.con, self.source, self.ours
         self._check_fit()
         define_key(con)
-        last = f"SELECT coalesce(max(position) + 1, 0) FROM records WHERE {_OURS}"
+        last = f"SELECT coalesce(max(position) + 1, 0) FROM stored_records WHERE {_OURS}"
         stage(con, source.tables, self.arrivals, self.labels, con.execute(last, ours).fetchall()[0][0] * self.appends)
         if not self.consent.drop_measures:
             refuse_renamed(con, source, ours)
@@ -127,9 +127,7 @@ class _Load:
                 con.execute(f"DELETE FROM {table} WHERE participant_id IN (SELECT unnest(?::VARCHAR[]))", [ids])
             private |= set(self.hashes) - set(store.column(con, "SELECT DISTINCT file FROM incoming"))
             self.notes.append(f"Left out {len(ids):,} participant(s) who were withdrawn from {', '.join(cohorts)}.")
-            stored = (
-                "SELECT DISTINCT participant_id FROM records WHERE cohort = $1 AND list_contains($2, participant_id)"
-            )
+            stored = "SELECT DISTINCT participant_id FROM stored_records WHERE cohort = $1 AND participant_id IN $2"
             # They came in before the cohort was known to hold the same data, or under the first format's rules.
             if returned := store.column(con, stored, name, ids):
                 withdraw_people(con, name, returned)
@@ -140,11 +138,11 @@ class _Load:
         con, ours = self.con, self.ours
         self.stored_files = set(store.column(con, "SELECT DISTINCT file FROM incoming"))
         con.execute(render("rewritten", first=not self.before), ours if self.before else None)
-        con.execute(f"CREATE OR REPLACE TEMP TABLE earlier AS FROM records WHERE {_OURS} AND {_REWRITTEN}", ours)
+        con.execute(f"CREATE OR REPLACE TEMP TABLE earlier AS FROM stored_records WHERE {_OURS} AND {_REWRITTEN}", ours)
         if self.before:
             con.execute(f"DELETE FROM incoming WHERE NOT {_REWRITTEN}")
             self._retire()
-        con.execute("INSERT INTO records FROM incoming; INSERT INTO data_issues FROM incoming_issues")
+        con.execute("INSERT INTO stored_records FROM incoming; INSERT INTO data_issues FROM incoming_issues")
 
     def _retire(self) -> None:
         """Remove the source's earlier rows, except those that `append` keeps."""
@@ -153,16 +151,18 @@ class _Load:
             given = {name for table in self.source.tables for name in table.fields}
             markers = [name.removeprefix(MARKER) for name in given if name.startswith(MARKER)]
             con.execute(render("superseded", given=given, markers=markers))
-            misread = f"DELETE FROM records WHERE {_OURS} AND reading = $reading - 1 AND list_contains($files, file)"
+            misread = (
+                f"DELETE FROM stored_records WHERE {_OURS} AND reading = $reading - 1 AND list_contains($files, file)"
+            )
             con.execute(misread, labels | {"files": self.misread})
         else:
-            con.execute(f"DELETE FROM records WHERE {_OURS} AND {_REWRITTEN}", ours)
-            con.execute(f"UPDATE records SET reading = $reading WHERE {_OURS}", labels)
+            con.execute(f"DELETE FROM stored_records WHERE {_OURS} AND {_REWRITTEN}", ours)
+            con.execute(f"UPDATE stored_records SET reading = $reading WHERE {_OURS}", labels)
         for table, key, which in [
             ("data_issues", "reading, file, line", "reading IS NOT NULL AND action <> 'deleted'"),
             ("source_files", "reading, file", "true"),
         ]:
-            kept = f"SELECT ({key}) FROM records WHERE {_OURS} AND reading < $reading"
+            kept = f"SELECT ({key}) FROM stored_records WHERE {_OURS} AND reading < $reading"
             con.execute(f"DELETE FROM {table} WHERE {_OURS} AND {which} AND ({key}) NOT IN ({kept})", labels)
         con.execute(f"DELETE FROM unread WHERE {_OURS}", ours)
 

@@ -12,7 +12,6 @@ from cohortcast.schema.catalogue import MARKER, STORED_FIELDS, TIMES
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
 
-_CONTENT = ", ".join(["participant_id", "marker", "marker_value", "unstaged", *STORED_FIELDS])
 _FIELDS = [name for name in STORED_FIELDS if name not in ("visit_code", "screening_date")]
 
 
@@ -61,13 +60,7 @@ def refuse_cut_cell(con: Connection, source: Source, with_records: set[str]) -> 
 
 def find_changes(con: Connection, ours: dict) -> bool:
     """Fill the temporary table `changes` from `earlier`, if the new reading took anything away."""
-    con.execute(
-        f"""CREATE OR REPLACE TEMP TABLE departed AS FROM earlier WHERE hash({_CONTENT}) NOT IN (
-            SELECT hash({_CONTENT}) FROM records SEMI JOIN rewritten USING (participant_id)
-            WHERE cohort = $cohort AND source = $source
-        )""",
-        ours,
-    )
+    con.execute(render("departed"), ours)
     if not store.column(con, "SELECT 1 FROM departed LIMIT 1"):
         return False
     fields = store.filled_columns(con, "departed", _FIELDS)
@@ -118,11 +111,11 @@ def refuse_lost_measures(
 
 def _values_left(con: Connection, ours: dict, reading: int, file: str, name: str) -> int:
     """How many of a file's earlier values of a field are still given."""
-    has_it = f"{name} IS NOT NULL" if name in _FIELDS else f"marker = {store.literal(name)}"
+    has_it = f"({name if name in _FIELDS else 'NULL'} IS NOT NULL OR map_contains(marker_values, $name))"
     query = f"""SELECT
         (SELECT count(*) FROM earlier WHERE reading = $reading AND file = $file AND {has_it})
         + (
-            SELECT count(*) FROM records ANTI JOIN rewritten USING (participant_id)
+            SELECT count(*) FROM stored_records ANTI JOIN rewritten USING (participant_id)
             WHERE cohort = $cohort AND source = $source AND file = $file AND {has_it}
         )
         - (

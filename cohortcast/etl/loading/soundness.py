@@ -2,6 +2,7 @@
 
 from cohortcast.errors import UserError, some
 from cohortcast.etl.arrivals import Arrival, is_later
+from cohortcast.etl.rows import MARKER_VALUES
 from cohortcast.etl.source import Source
 from cohortcast.etl.unread import describe
 from cohortcast.schema import store
@@ -44,7 +45,7 @@ def check_strangers(con: Connection, source: Source, ours: dict, doubted_files: 
     """Notes on the people who are only in a table of people or of scans. One that matches nobody is refused."""
     files, clinical = set[str](), set[str]()
     for table in source.tables:
-        is_clinical = table.fields & set(PARTS["clinical"]) or "marker" in table.records
+        is_clinical = table.fields & set(PARTS["clinical"]) or MARKER_VALUES in table.records
         (clinical if is_clinical else files).update(table.records["file"].unique())
     files -= clinical
     if not files:

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cohortcast.etl.arrivals import Arrival
-from cohortcast.etl.rows import CELL
+from cohortcast.etl.rows import CELL, MARKER_VALUES
 from cohortcast.etl.source import Checked
 from cohortcast.schema import store
 from cohortcast.schema.store import Connection
@@ -12,7 +13,7 @@ from cohortcast.schema.store import Connection
 
 def stage(con: Connection, tables: list[Checked], arrivals: dict[str, Arrival], labels: dict, start: int) -> None:
     """Fill `incoming` and `incoming_issues`. `labels` has the cohort, source and reading."""
-    con.execute("CREATE OR REPLACE TEMP TABLE incoming AS FROM records LIMIT 0")
+    con.execute("CREATE OR REPLACE TEMP TABLE incoming AS FROM stored_records LIMIT 0")
     con.execute("CREATE OR REPLACE TEMP TABLE incoming_issues AS FROM data_issues LIMIT 0")
     for table, positions in zip(tables, _positions(tables, arrivals), strict=True):
         if len(table.records):
@@ -36,13 +37,19 @@ def _positions(tables: list[Checked], arrivals: dict[str, Arrival]) -> list[np.n
 def _insert_records(con: Connection, records: pd.DataFrame, labels: dict) -> None:
     originals = [name for name in records if name.startswith(CELL)]
     lines = [f"'{name.removeprefix(CELL)}=' || replace({name}::VARCHAR, chr(10), ' ')" for name in originals]
-    con.register("_records", records)
+    # One Arrow column would send the whole frame through Arrow, which is stricter about mixed cells.
+    con.register("_records", records.drop(columns=MARKER_VALUES, errors="ignore"))
+    rows = "_records"
+    if MARKER_VALUES in records:
+        con.register("_markers", pa.table({MARKER_VALUES: records[MARKER_VALUES]}))
+        rows += " POSITIONAL JOIN _markers"
     con.execute(
         f"""INSERT INTO incoming BY NAME
         SELECT {", ".join(name for name in records if name not in originals)}
             , $cohort AS cohort, $source AS source, $reading AS reading, $table AS source_table
             , nullif(concat_ws(chr(10), {", ".join(lines) or "NULL"}), '') AS cells
-        FROM _records""",
+        FROM {rows}""",
         labels,
     )
     con.unregister("_records")
+    con.unregister("_markers")

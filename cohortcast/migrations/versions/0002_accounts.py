@@ -61,13 +61,15 @@ def upgrade() -> None:
     _widen_actions()
     _add_measures()
     _add_selections()
+    _pack_markers()
+    op.execute("COMMENT ON COLUMN l2c_features.target_ventricles_icv IS 'Lateral and inferior lateral ventricles, over ICV (0 to 1)'")
     op.execute("UPDATE cohorts SET rules = 1")
     op.execute(
         """UPDATE participants SET last_contact_month_earliest = month, last_contact_month_latest = month
         FROM (SELECT cohort, participant_id, max(month) AS month FROM timepoints GROUP BY ALL) AS last
         WHERE (last.cohort, last.participant_id) = (participants.cohort, participants.participant_id)"""
     )
-    op.execute("UPDATE records SET source_table = file")
+    op.execute("UPDATE stored_records SET source_table = file")
     # A --replace was remembered unasked. So was the date order of three adapters, whether or not a date proved it.
     op.execute(
         """UPDATE sources SET
@@ -78,6 +80,29 @@ def upgrade() -> None:
             END
         FROM cohorts WHERE cohorts.cohort = sources.cohort"""
     )
+
+
+def _pack_markers() -> None:
+    """A record holds any number of a user's measures, and the view `records` shows them one to a row, as before."""
+    op.execute("ALTER TABLE records RENAME TO stored_records")
+    op.execute("ALTER TABLE stored_records RENAME marker_value TO marker_values")
+    op.execute("ALTER TABLE stored_records ALTER marker_values TYPE MAP(VARCHAR, DOUBLE) USING CASE WHEN marker IS NOT NULL THEN map([marker], [marker_values]) END")
+    op.execute("ALTER TABLE stored_records DROP marker")
+    op.execute("COMMENT ON TABLE stored_records IS 'One row per visit, scan or person as it arrived, checked but not merged, and one for its measures of your own'")
+    op.execute("COMMENT ON COLUMN stored_records.marker_values IS 'The measures that a mapping declares'")
+    # DuckDB cannot drop a key, so the table is made again.
+    op.execute("CREATE TEMP TABLE markers_before AS FROM markers")
+    op.drop_table("markers")
+    op.create_table(
+        "markers",
+        *_person(),
+        sa.Column("month", sa.Double, nullable=False, comment="The timepoint's month"),
+        _key("marker", "The measure's name"),
+        sa.Column("value", sa.Double, nullable=False, comment="Its value; for a category, its place among the levels, from 0"),
+        comment="One row per timepoint and measure of the user's own: declared by a mapping, or defined",
+    )
+    op.execute("INSERT INTO markers BY NAME FROM markers_before")
+    op.execute("DROP TABLE markers_before")
 
 
 def _add_tables() -> None:
@@ -130,8 +155,6 @@ def _add_measures() -> None:
         comment="One row per measure that is worked out from others",
     )
     op.execute("INSERT INTO declared_measures BY NAME SELECT DISTINCT cohort, source, marker AS name, false AS categorical FROM records WHERE marker IS NOT NULL")
-    op.execute("COMMENT ON TABLE markers IS 'One row per timepoint and measure of the user''s own: declared by a mapping, or defined'")
-    op.execute("COMMENT ON COLUMN markers.value IS 'Its value; for a category, its place among the levels, from 0'")
 
 
 def _key(name: str, comment: str) -> sa.Column:

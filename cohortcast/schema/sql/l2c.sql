@@ -64,8 +64,9 @@ SELECT
     {%- endfor %}
     {%- if answers %}
     , target.diagnosis AS target_diagnosis
-    , target.mmse AS target_mmse
-    , target.ventricles_icv AS target_ventricles_icv
+    {%- for name in L2C_TARGETS %}
+    , target.{{ name }} AS target_{{ name }}
+    {%- endfor %}
     {%- endif %}
 FROM state JOIN {{ targets }} AS target USING ({{ person }})
 WHERE target.month > state.month

@@ -21,16 +21,22 @@
     {% if field == 'diagnosis' %}coalesce(diagnosis, CASE WHEN unstaged THEN 'none' END){% else %}{{ field }}{% endif %}
 {%- endmacro %}
 
-{# Makes one row of `column_name` and `value`, which may be NULL, for each field and for a marker. #}
+{# Makes one row of `column_name` and `value`, which may be NULL, for each field and for each of the record's markers. #}
 {% macro cells(fields, by_part=false) -%}
-    unnest([
-        {'column_name': marker, 'value': marker_value::VARCHAR}
+    unnest(list_concat(
+        list_transform(map_entries(marker_values), lambda entry: {'column_name': entry.key, 'value': entry.value::VARCHAR})
+        , [
         {%- for field in fields %}
-        , {'column_name': '{{ field }}', 'value':
+        {{ ', ' if not loop.first }}{'column_name': '{{ field }}', 'value':
             {%- if by_part and field in VISIT_FIELDS %} CASE WHEN part = '{{ CATALOGUE[field].part }}' THEN {{ value_of(field) }}::VARCHAR END
             {%- else %} {{ value_of(field) }}::VARCHAR{% endif %}}
         {%- endfor %}
-    ], recursive := true)
+    ]), recursive := true)
+{%- endmacro %}
+
+{# The markers of a record that meet a condition on `entry`. #}
+{% macro markers_where(condition) -%}
+    map_from_entries(list_filter(map_entries(marker_values), lambda entry: {{ condition }}))
 {%- endmacro %}
 
 {# Two values as text, which differ by more than the noise of floating point. #}
@@ -66,7 +72,7 @@
 
 {# A timepoint that models see. #}
 {% macro is_usable() -%}
-    diagnosis IS NOT NULL OR coalesce(mmse, cdr_global, icv, {{ L2C_REGIONS | join(', ') }}) IS NOT NULL
+    diagnosis IS NOT NULL OR coalesce(icv, {{ (L2C_SCORES + L2C_REGIONS) | join(', ') }}) IS NOT NULL
 {%- endmacro %}
 
 {# A row for each numeric target of a table of forecasts: those with columns of their own there, and the others. #}

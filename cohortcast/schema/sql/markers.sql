@@ -1,11 +1,18 @@
 -- One row per timepoint and measure that a user's mapping declares. Such a value stays with its visit.
-SELECT cohort, participant_id, merged.month, marker, value
-FROM (
-    SELECT cohort, placed.participant_id, day, marker, arg_max(marker_value, priority) AS value
-    FROM placed JOIN batch USING (cohort, source, position)
-    WHERE marker IS NOT NULL
-    GROUP BY ALL
+WITH timed AS (
+    SELECT cohort, participant_id, source, position, priority, month, contested.cohort IS NOT NULL AS is_contested
+    FROM placed JOIN merged USING (cohort, participant_id, day) LEFT JOIN contested USING (cohort, source, position)
 )
-JOIN merged USING (cohort, participant_id, day)
+
+{% macro values_where(condition) -%}
+    SELECT
+        cohort, timed.participant_id, timed.month, priority
+        , unnest(map_keys(marker_values)) AS marker, unnest(map_values(marker_values)) AS value
+    FROM batch JOIN timed USING (cohort, source, position)
+    WHERE marker_values IS NOT NULL AND {{ condition }}
+{%- endmacro %}
+SELECT * EXCLUDE (priority) FROM ({{ values_where('NOT is_contested') }})
+UNION ALL
+SELECT cohort, participant_id, month, marker, arg_max(value, priority) FROM ({{ values_where('is_contested') }}) GROUP BY ALL
 -- In this order, reading one measure skips the others.
 ORDER BY marker

@@ -32,18 +32,18 @@
 WITH stamped AS (
     SELECT
         cohort, participant_id, source, position, visit_code, source_table, joins_visit, screening
-        , hash(source, reading, file) AS file_key, coalesce(marker, '') AS marker
+        , hash(source, reading, file) AS file_key
         , (source::BIGINT << 32) + position AS priority
         , (coalesce(visit_date, screening_date) - DATE '1970-01-01')::DOUBLE AS date_day
         , screening_date IS NULL AS firm
         , month * {{ DAYS_PER_MONTH }}::DOUBLE AS month_day
         , age * 365.25::DOUBLE AS age_day
         , 0 {% for part, fields in PARTS.items() %}
-            + ({{ (fields + ['marker', 'unstaged'] * loop.first) | join(' IS NOT NULL OR ') }} IS NOT NULL)::INTEGER * {{ 2 ** loop.index0 }}
+            + ({{ (fields + ['marker_values', 'unstaged'] * loop.first) | join(' IS NOT NULL OR ') }} IS NOT NULL)::INTEGER * {{ 2 ** loop.index0 }}
         {%- endfor %} AS parts  -- one bit each; the lowest is the clinical part
-        , 0 {% for field in PARTS.clinical + ['marker'] %}
+        , 0 {% for field in PARTS.clinical %}
             + ({{ field }} IS NOT NULL)::BIGINT * {{ 2 ** loop.index0 }}
-        {%- endfor %} + (parts >> 1)::BIGINT * {{ 2 ** (PARTS.clinical | length + 1) }} AS measures  -- each score, each scan
+        {%- endfor %} + (parts >> 1)::BIGINT * {{ 2 ** (PARTS.clinical | length) }} AS measures  -- each score, each scan
     FROM {{ records }}
     WHERE visit_code IS NOT NULL OR visit_date IS NOT NULL OR month IS NOT NULL OR age IS NOT NULL
 )
@@ -82,9 +82,10 @@ WITH stamped AS (
 
 , takings AS (
     SELECT
-        cohort, participant_id, visit_code, source_table, marker, file_key, measures
+        cohort, participant_id, visit_code, source_table, file_key, measures, markers
         , min(stated_day) AS first_day, max(stated_day) AS last_day
-    FROM spread
+    FROM (SELECT cohort, source, position, map_keys(marker_values) AS markers FROM stored_records)
+    JOIN spread USING (cohort, source, position)
     GROUP BY ALL
 )
 
@@ -92,8 +93,8 @@ WITH stamped AS (
 -- rows are known by their time. Only another file can give a nearby day as a correction.
 , reused AS (
     SELECT DISTINCT cohort, participant_id, visit_code, source_table, true AS is_reused
-    FROM takings AS a JOIN takings AS b USING (cohort, participant_id, visit_code, source_table, marker)
-    WHERE a.measures & b.measures > 0
+    FROM takings AS a JOIN takings AS b USING (cohort, participant_id, visit_code, source_table)
+    WHERE (a.measures & b.measures > 0 OR list_has_any(a.markers, b.markers))
         AND b.last_day - a.first_day > CASE WHEN a.file_key = b.file_key THEN 0 ELSE {{ RETAKE_DAYS }} END
 )
 

@@ -1,7 +1,7 @@
 -- In a cohort that records deaths, whoever has none is alive at their last contact: a register lists only the dead.
 WITH recording AS (
     SELECT cohort FROM source_files WHERE list_has_any(split(fields, ' '), {{ DEATH_FIELDS }})
-    UNION SELECT cohort FROM records WHERE {{ DEATH_FIELDS | join(' IS NOT NULL OR ') }} IS NOT NULL
+    UNION SELECT cohort FROM stored_records WHERE {{ DEATH_FIELDS | join(' IS NOT NULL OR ') }} IS NOT NULL
 )
 
 , living AS (

@@ -4,13 +4,16 @@
 {% from 'macros.sql' import cells, differ, same_visit %}
 {% set about = 'participant_id, source, position, source_table, visit_code, visit_date, screening_date, month, age' %}
 {% macro values_of(rows) -%}
-    FROM (SELECT {{ about }}, reading, file, line, {{ cells(fields) }} FROM {{ rows }}) WHERE value IS NOT NULL
+    FROM (SELECT {{ about }}, reading, file, line, {{ cells(fields) }} FROM {{ rows }})
+    WHERE value IS NOT NULL AND column_name IN (
+        SELECT unnest(map_keys(marker_values)) FROM departed UNION SELECT unnest({{ fields }}::VARCHAR[])
+    )
 {%- endmacro %}
 {% macro same_cell(a, b) -%}
     {{ a }}.participant_id = {{ b }}.participant_id AND {{ a }}.column_name = {{ b }}.column_name
         AND ({{ a }}.column_name IN {{ PERSON_FIELDS }} OR {{ same_visit(a, b) }})
 {%- endmacro %}
-WITH today AS MATERIALIZED (FROM records SEMI JOIN departed USING (cohort, participant_id))
+WITH today AS MATERIALIZED (FROM stored_records SEMI JOIN departed USING (cohort, participant_id))
 
 , today_values AS MATERIALIZED ({{ values_of('today') }})
 

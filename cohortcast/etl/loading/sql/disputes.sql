@@ -3,7 +3,7 @@
 {% from 'macros.sql' import cells, same_visit %}
 WITH losers AS (
     SELECT overruled.*, earlier_name, visit_code, visit_date, screening_date, month, age
-    FROM overruled JOIN arrivals USING (file) JOIN records USING (cohort, source, position)
+    FROM overruled JOIN arrivals USING (file) JOIN stored_records USING (cohort, source, position)
     WHERE NOT same_file AND source = $source AND kept_source = $source AND overruled.reading = kept_reading
         AND overruled.source_table = kept_table AND column_name NOT IN {{ TIMES }}
 )

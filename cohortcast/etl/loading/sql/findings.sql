@@ -1,7 +1,7 @@
 -- The checks across rows, as rows of `data_issues`.
 -- Reads the temporary tables `batch`, `placed`, `merged`, `varied` and `overruled`.
 {% from 'macros.sql' import too_large %}
-{% set scores = ['mmse', 'moca', 'cdr_sb', 'adas13', 'faq'] | select('in', present) | list %}
+{% set scores = CATALOGUE.values() | selectattr('steady') | map(attribute='name') | select('in', present) | list %}
 WITH parts AS NOT MATERIALIZED (
     SELECT batch.*, priority, part, day, enrolled FROM placed JOIN batch USING (cohort, source, position)
 )
@@ -53,9 +53,11 @@ WITH parts AS NOT MATERIALIZED (
     UNION ALL
     SELECT
         cohort, participant_id, day, 'diagnosis', diagnosis, 'scores_disagree', 'flagged'
-        , 'does not go with the CDR or the MMSE of the same visit'
+        , 'does not go with the scores of the same visit'
     FROM merged
-    WHERE (diagnosis = 'CN' AND (cdr_global >= 2 OR mmse < 10)) OR (diagnosis = 'DEM' AND cdr_global = 0)
+    WHERE false {%- for name, measure in CATALOGUE.items() %}{% for stage, range in measure.goes_with.items() %}
+        OR diagnosis = '{{ stage }}' AND {{ name }} NOT BETWEEN {{ range | join(' AND ') }}
+    {%- endfor %}{% endfor %}
     UNION ALL
     SELECT
         cohort, participant_id, day, 'age', stated_age::VARCHAR, 'age_disagrees', 'flagged'

@@ -1,7 +1,7 @@
 -- The cohort's other sources of whose visits $source has half or more again, but not all, with how many it lacks.
 WITH visits AS (
     SELECT DISTINCT source, hash(source_table, participant_id, visit_date, month, CASE WHEN visit_date IS NULL THEN age END) AS visit
-    FROM records
+    FROM stored_records
     WHERE cohort = $cohort AND coalesce(visit_date::VARCHAR, month::VARCHAR, age::VARCHAR) IS NOT NULL
 )
 

@@ -4,8 +4,8 @@ CREATE OR REPLACE TEMP TABLE rewritten AS
 SELECT DISTINCT participant_id FROM incoming
 {%- else %}
 SELECT DISTINCT participant_id FROM (SELECT unnest([stored.participant_id, incoming.participant_id]) AS participant_id
-FROM (FROM records WHERE cohort = $cohort AND source = $source) AS stored FULL JOIN incoming USING (position)
-WHERE {% for name in ['file', 'line', 'source_table', 'cells', 'marker', 'marker_value'] + CATALOGUE | list -%}
+FROM (FROM stored_records WHERE cohort = $cohort AND source = $source) AS stored FULL JOIN incoming USING (position)
+WHERE {% for name in ['file', 'line', 'source_table', 'cells', 'marker_values'] + CATALOGUE | list -%}
     {{ 'OR ' if not loop.first }}stored.{{ name }} IS DISTINCT FROM incoming.{{ name }}
     {% endfor %}
 ) WHERE participant_id IS NOT NULL

@@ -1,12 +1,12 @@
 -- The last line of $file in the temporary table `incoming`, if the file is a longer one of the cohort's, cut in that line.
 {% macro lines(rows) -%}
-    SELECT source, reading, file, line, participant_id, sum(hash(marker, marker_value, {{ STORED_FIELDS | join(', ') }})) AS content
+    SELECT source, reading, file, line, participant_id, sum(hash(marker_values, {{ STORED_FIELDS | join(', ') }})) AS content
     FROM {{ rows }} GROUP BY ALL
 {%- endmacro %}
 WITH mine AS (SELECT *, line = max(line) OVER () AS is_last FROM ({{ lines('(FROM incoming WHERE file = $file)') }}))
 
 , longer AS (
-    FROM records
+    FROM stored_records
     SEMI JOIN (FROM source_files WHERE coalesce(size > $size, true)) USING (cohort, source, reading, file)
     WHERE cohort = $cohort AND participant_id IN (SELECT participant_id FROM mine)
 )

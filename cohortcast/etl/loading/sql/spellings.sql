@@ -4,7 +4,7 @@ WITH tables AS (
     SELECT participant_id, 2 AS newness, source, reading, file, min(position) AS position FROM incoming GROUP BY ALL
     UNION ALL
     SELECT participant_id, (source = $source)::INTEGER, source, reading, file, min(position)
-    FROM records
+    FROM stored_records
     WHERE cohort = $cohort AND (source <> $source OR $with_earlier)
     GROUP BY ALL
 )

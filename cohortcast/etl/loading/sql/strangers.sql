@@ -3,7 +3,7 @@
 WITH own AS (
     SELECT *, source = $source AND list_contains($files, file) AS is_listed
         , coalesce(visit_code, visit_date::VARCHAR, month::VARCHAR, age::VARCHAR) IS NOT NULL AS is_timed
-    FROM records
+    FROM stored_records
     WHERE cohort = $cohort
 )
 

@@ -6,9 +6,9 @@
 {%- endmacro %}
 CREATE OR REPLACE TEMP TABLE touched AS
 {%- if first %}
-SELECT DISTINCT cohort, participant_id FROM records WHERE cohort = $cohort AND source = $source
+SELECT DISTINCT cohort, participant_id FROM stored_records WHERE cohort = $cohort AND source = $source
 {%- else %}
-WITH before AS ({{ in_order('earlier') }}), after AS ({{ in_order('records SEMI JOIN rewritten USING (participant_id)') }})
+WITH before AS ({{ in_order('earlier') }}), after AS ({{ in_order('stored_records SEMI JOIN rewritten USING (participant_id)') }})
 SELECT cohort, participant_id FROM (FROM before EXCEPT FROM after)
 UNION
 SELECT cohort, participant_id FROM (FROM after EXCEPT FROM before)

@@ -9,7 +9,7 @@ WITH ids AS (
 
 , theirs AS (FROM withdrawals WHERE list_contains($cohorts, cohort))
 
-, stored AS (SELECT DISTINCT participant_id FROM records WHERE list_contains($cohorts, cohort) OR cohort = $cohort)
+, stored AS (SELECT DISTINCT participant_id FROM stored_records WHERE list_contains($cohorts, cohort) OR cohort = $cohort)
 
 , exact AS (FROM ids WHERE sha256(participant_id) IN (SELECT id_sha256 FROM theirs))
 

@@ -4,8 +4,9 @@ WITH people AS (
         , count(*) AS visits
         , max(month) / 12 AS years
         , count(diagnosis) AS diagnosis
-        , count(mmse) AS mmse
-        , count(cdr_global) AS cdr_global
+        {%- for name in L2C_SCORES %}
+        , count({{ name }}) AS {{ name }}
+        {%- endfor %}
         , count(coalesce(icv, {{ REGIONS | join(', ') }})) AS mri
     FROM timepoints
     GROUP BY cohort, participant_id
@@ -18,7 +19,7 @@ SELECT
     , count(*) FILTER (visits > 1) AS followed
     , avg(visits) AS mean_visits
     , avg(years) AS mean_follow_up_years
-    {%- for field in ['diagnosis', 'mmse', 'cdr_global', 'mri'] %}
+    {%- for field in ['diagnosis'] + L2C_SCORES + ['mri'] %}
     , 1 - sum({{ field }}) / sum(visits) AS missing_{{ field }}
     {%- endfor %}
     , (SELECT count(*) FROM data_issues WHERE data_issues.cohort = cohorts.cohort) AS issues
