@@ -26,6 +26,12 @@ PEOPLE = {
 }
 DAYS = [date(2015, 1, 20) + timedelta(200 * n) for n in range(8)]
 WORDS = ["April", "March", "corrected", "final", "late", "north", "redo", "south", "west", "extra", "again", "more"]
+OWN = """[tables.visits]
+many = true
+lenient = true
+columns = { participant_id = "participant_id", visit_date = "visit_date", visit_code = "visit_code" }
+markers = { own_mmse = "mmse", own_faq = "faq" }
+"""
 ACCEPT, REFUSE, EITHER = "accept", "refuse", "either"
 
 
@@ -81,10 +87,17 @@ class Game:
         (folder / "project0/inbox").mkdir(parents=True)
         self.space = Workspace(folder / "project0")
         shutil.copy(empty_db, self.space.db)
+        # In some games the two measures are the user's own.
+        self.own = seed % 4 == 3
+        self.space.write("own.toml", OWN)
+
+    @property
+    def adapter(self):
+        return self.space.folder / "own.toml" if self.own else "table"
 
     def play(self, steps):
         self.model.inbox.append(self.file(self.rows(self.free(4))))
-        self.attempt("start", Model(), ACCEPT, lambda: self.space.ingest("table", "inbox"))
+        self.attempt("start", Model(), ACCEPT, lambda: self.space.ingest(self.adapter, "inbox"))
         for _ in range(steps):
             # An event that cannot happen now says so, and another is drawn.
             while self.random.choice(EVENTS)(self, deepcopy(self.model)) is False:
@@ -131,7 +144,7 @@ class Game:
         """An inbox is read by either command."""
         if self.random.random() < 0.7:
             return cohortcast.refresh(db=self.space.db)
-        return self.space.ingest("table", "inbox")
+        return self.space.ingest(self.adapter, "inbox")
 
     def attempt(self, event, before, expected, command=None, remedy=None, listed=True):
         """Run a command on the model's files. After a refusal the user takes the remedy, or undoes the event."""
@@ -146,7 +159,7 @@ class Game:
             self.outcomes[event, "refused"] += 1
             if remedy and self.random.random() < 0.6:
                 self.model.united |= "ids" in remedy
-                again = lambda: self.space.ingest("table", "inbox", **remedy)  # noqa: E731
+                again = lambda: self.space.ingest(self.adapter, "inbox", **remedy)  # noqa: E731
                 return self.attempt(f"{event}, with the remedy", before, ACCEPT, again)
             self.model = before
             return self.save()
@@ -156,11 +169,13 @@ class Game:
 
     def compare(self, before, said, listed):
         person = {spelling: usual for usual, others in PEOPLE.items() for spelling in (usual, *others)}
+        own = "SELECT value FROM markers WHERE (participant_id, month, marker) = (t.participant_id, t.month, 'own_{}')"
+        values = ", ".join(f"({own.format(name)})" if self.own else name for name in MEASURES)
         found = self.space.rows(
-            """SELECT participant_id, visit_date, mmse, faq, NULL, NULL FROM timepoints
+            f"""SELECT participant_id, visit_date, {values}, NULL, NULL FROM timepoints AS t
             UNION ALL SELECT participant_id, NULL, NULL, NULL, NULL, NULL FROM participants
-            UNION ALL SELECT participant_id, NULL, value::DOUBLE, NULL, column_name, action FROM data_issues
-                WHERE column_name IN ('mmse', 'faq') AND action <> 'flagged'"""
+            UNION ALL SELECT participant_id, NULL, value::DOUBLE, NULL, replace(column_name, 'own_', '') AS name, action
+                FROM data_issues WHERE name IN ('mmse', 'faq') AND action <> 'flagged'"""
         )
         truth, earlier = self.model.truth(), before.truth()
         visits = [((person[who], day), values) for who, day, *values, _, _ in found if day]
@@ -350,7 +365,7 @@ def other_source(game, before):
     rows = game.rows(game.free(2, [person for person in PEOPLE if person not in model.withdrawn]))
     model.loose = game.file(rows | ({visit: {"faq": game.other_value(visit, "faq")}} if visit else {}))
     arguments = {"in_place_of": space.folder / old.name} if old else {}
-    ingest = lambda: space.ingest("table", model.loose.name, **arguments)  # noqa: E731
+    ingest = lambda: space.ingest(game.adapter, model.loose.name, **arguments)  # noqa: E731
     game.attempt("new version of a source" if old else "new source", before, ACCEPT, ingest)
 
 

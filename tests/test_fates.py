@@ -1,10 +1,18 @@
 """Site, scanner, death and last contact."""
 
+from dataclasses import replace
+
 import pytest
 
 import cohortcast
 from cohortcast import UserError
+from cohortcast.dataset.features import read_visits
 from cohortcast.etl.files.dates import partial_date
+from cohortcast.etl.loading.cohort import Cohort
+from cohortcast.etl.loading.reading import read_source
+from cohortcast.etl.source import Settings, Source
+from cohortcast.models.paper import PAPER
+from cohortcast.schema import store
 
 MONTH = 30.4375
 VISITS = """participant_id,visit_date,age,mmse,icv,site,scanner,died,death_date,death_age,last_contact_date
@@ -92,6 +100,23 @@ def test_a_mapping_joins_a_year_and_a_month_and_keeps_its_own_measure_of_a_later
     assert space.rows("SELECT built_in FROM measures WHERE name IN ('site', 'plasma_nfl')") == [(False,), (False,)]
     cohortcast.select("some", "one", ["site = 2 AND plasma_nfl > 8"], db=space.db)
     assert space.rows("SELECT participant_id FROM selection_members") == [("c",)]
+    with store.read(space.db) as con:
+        visits = read_visits(con, ["one"], task=replace(PAPER, markers=("plasma_nfl",)))
+    assert list(visits["marker_plasma_nfl"]) == [5000, 7, 9]
+
+
+def test_an_older_table_that_means_something_else_by_a_later_name_is_read_as_before(space):
+    path = space.write("v.csv", "participant_id,month,mmse,died\na,0,29,2019\nb,0,28,2020\n")
+
+    def read(rules):
+        before = {"rules": rules, "own_date_order": None}
+        return read_source(Source("table", path, Settings(), space.db), Cohort("c"), before, space.db)
+
+    source = read(1)
+    assert source.settings.ignore == ["died"] and "died stay unread" in source.notes[0]
+    assert source.fingerprint == Source("table", path, Settings(ignore=["died"]), space.db).fingerprint
+    with pytest.raises(UserError, match="'died' are out of range or unreadable"):
+        read(2)
 
 
 def test_partial_dates():

@@ -146,3 +146,13 @@ def test_tadpole_does_not_see_a_scan_from_after_its_start(late):
     for start, expected in [("2020-06", 0.01), ("2020-07", 0.02)]:
         cohortcast.tadpole("c", "r", late.folder / "t.csv", start=start, db=late.db)
         assert pd.read_csv(late.folder / "t.csv")["Ventricles_ICV"][0] == pytest.approx(expected, abs=1e-4)
+
+
+def test_nobody_is_selected_by_what_was_recorded_after_the_landmark(space):
+    # The first three are diagnosed at once, and the others only at their second visit.
+    rows = [f"{n},{12 * k},{'MCI' if k or n < 3 else ''},{29 - k}" for n in range(6) for k in range(3)]
+    space.table("\n".join(["participant_id,month,diagnosis,mmse", *rows, ""]))
+    cohortcast.select("mci", "c", ["diagnosis = 'MCI'"], db=space.db)
+    cohortcast.select("drawn", "mci", ["mmse > 0"], db=space.db)
+    for name, landmark, people in [("mci", 6, 3), ("drawn", 6, 3), ("drawn", 12, 6)]:
+        assert design_of(space.db, [name], folds=3, landmark=landmark).work.halves.visits["person"].nunique() == people

@@ -162,3 +162,30 @@ def test_the_open_cohorts_give_their_other_measures(space, adapter, file, column
     table = pd.read_csv(SHARED / file)
     for column in columns:
         assert sorted(values(space, column.lower())) == sorted(table[column].dropna())
+
+
+def test_values_that_share_a_record_are_accounted_for_one_by_one(space):
+    mapping = space.write("m.toml", "[tables.v]\nlenient = true\n" + PLAIN + '"x*" = {}')
+
+    def read(text, **options):
+        space.ingest(mapping, space.write("v.csv", text), **options)
+        return space.rows("SELECT marker, marker_value FROM records WHERE marker IS NOT NULL ORDER BY ALL")
+
+    read("id,month,x1,x2\na,0,1,2\n")
+    assert read("id,month,x3,x2,x1\na,0,3,20,1\n") == [("x1", 1), ("x2", 20), ("x3", 3)]
+    assert read("id,month,x1\na,0,10\n", append=True) == [("x1", 10), ("x2", 20), ("x3", 3)]
+    space.ingest(mapping, space.write("later.csv", "id,month,x3,x4\na,0,30,4\n"))
+    assert space.rows("SELECT column_name, value, kind FROM data_issues ORDER BY ALL") == [
+        ("x1", "1.0", "changed"),
+        ("x2", "2.0", "changed"),
+        ("x3", "3.0", "overruled"),
+    ]
+    assert space.rows(
+        "SELECT marker, markers.value, file FROM markers JOIN provenance ON marker = column_name ORDER BY 1"
+    ) == [("x1", 10, "v.csv"), ("x2", 20, "v.csv"), ("x3", 30, "later.csv"), ("x4", 4, "later.csv")]
+
+
+def test_a_code_is_one_visit_unless_a_measure_is_taken_again_under_it(space):
+    mapping = space.write("m.toml", PLAIN.replace("[tables.v.m", 'visit_code = "code"\n[tables.v.m') + '"x*" = {}')
+    space.ingest(mapping, space.write("v.csv", "id,code,month,x1,x2\na,v,0,1,\na,v,1,,2\nb,v,0,1,2\nb,v,1,,3\n"))
+    assert space.rows("SELECT participant_id, count(*) FROM timepoints GROUP BY 1 ORDER BY 1") == [("a", 1), ("b", 2)]

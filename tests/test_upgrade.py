@@ -78,3 +78,10 @@ def test_someone_who_goes_in_the_upgrade_leaves_no_derived_row(released):
     released.table(WEEK + "b,2020-01-01,29\n", "future.csv", cohort="future", replace=True)
     for table in ("participants", "timepoints", "l2c_features"):
         assert not released.rows(f"FROM {table} WHERE cohort = 'future' AND participant_id = 'a'")
+
+
+def test_a_users_column_with_a_later_fields_name_is_named(released):
+    with duckdb.connect(released.db) as con:
+        con.execute("ALTER TABLE timepoints ADD site VARCHAR")
+    with released.refusing("your own column site"):
+        released.refresh()

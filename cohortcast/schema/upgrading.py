@@ -1,5 +1,6 @@
 """Running the migrations on a draft of the database."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,7 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 
+from cohortcast.errors import UserError
 from cohortcast.schema.connections import OFFLINE, Connection
 from cohortcast.schema.draft import Draft
 from cohortcast.schema.user_objects import indexes_set_aside, require_free_names
@@ -44,4 +46,9 @@ def _connected(draft: Draft) -> Iterator[tuple[sa.Connection, Connection]]:
             assert connection.connection.driver_connection is not None
             yield connection, connection.connection.driver_connection
     except sa.exc.DBAPIError as error:
+        if taken := re.search(r"Column with name (.+) already exists", str(error.orig)):
+            raise UserError(
+                f"{draft.live} has your own column {taken[1]} in one of cohortcast's tables, which now needs that "
+                "name. Nothing has changed. Rename yours in a DuckDB client."
+            ) from None
         raise error.orig or error from None
