@@ -23,7 +23,7 @@ _FILE = "The file's name within its source"
 class _NumbersByName(sa.types.UserDefinedType):
     cache_ok = True
 
-    def get_col_spec(self) -> str:
+    def get_col_spec(self, **_: object) -> str:
         return "MAP(VARCHAR, DOUBLE)"
 
 
