@@ -103,6 +103,8 @@ def withdraw_people(con: Connection, cohort: str, ids: list[str]) -> None:
         FROM unnest($2::VARCHAR[]) AS given (id)""",
         [cohort, ids, store.now()],
     )
+    # Their deleted rows would stay readable in the file.
+    con.execute("SET VARIABLE rewrite = true")
     remember_origins(con, cohort, origins_of(con, cohort))
     _forget_summaries(con, cohort, ids)
     theirs = "WHERE cohort = $1 AND list_contains($2, participant_id)"
