@@ -105,7 +105,8 @@ def _markers_apart(frame: pd.DataFrame, own: dict[str, Measure]) -> pd.DataFrame
     if set(rest) & set(VISIT_FIELDS) and not set(rest) & set(PARTS["clinical"]):
         records["joins_visit"] = True
     both = pd.concat([rest, records]).sort_values("line", kind="stable", ignore_index=True)
-    names = pa.array([name.removeprefix(MARKER) for name in own]).take(np.nonzero(filled)[1])
+    which = np.nonzero(filled)[1].astype(np.int16)
+    names = pa.DictionaryArray.from_arrays(which, [name.removeprefix(MARKER) for name in own])
     maps = pa.MapArray.from_arrays(np.append(0, filled.sum(axis=1).cumsum()), names, values[filled])
     both[MARKER_VALUES] = pd.arrays.ArrowExtensionArray(maps.take(pa.array(both[MARKER_VALUES], pa.int64())))
     return both

@@ -143,6 +143,7 @@ class _Load:
             con.execute(f"DELETE FROM incoming WHERE NOT {_REWRITTEN}")
             self._retire()
         con.execute("INSERT INTO stored_records FROM incoming; INSERT INTO data_issues FROM incoming_issues")
+        con.execute("DROP TABLE incoming")
 
     def _retire(self) -> None:
         """Remove the source's earlier rows, except those that `append` keeps."""
