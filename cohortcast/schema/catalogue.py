@@ -154,7 +154,7 @@ _FIRST_FORMAT = [
     _score("adas_praxis", "ADAS-Cog items 3 and 6", 10),
     _score("adas_concentration", "ADAS-Cog number cancellation", 5),
     _score("faq", "Functional Activities Questionnaire", 30, steady=True),
-    _score("moca", "Montreal Cognitive Assessment", 30, steady=True, never_all_low=True),
+    _score("moca", "Montreal Cognitive Assessment, without the point for education", 30, steady=True, never_all_low=True),
     Measure("fdg", "FDG PET, the meta-region's uptake", "fdg", "SUVR", (0.2, 3)),
     Measure("av45", "Florbetapir PET, cortical summary", "av45", "SUVR", (0.3, 4)),
     Measure("pib", "PiB PET, cortical summary", "pib", "SUVR", (0.3, 5)),
@@ -166,6 +166,7 @@ _FIRST_FORMAT = [
 ]
 # A measure of the user's own may be older than one of these, so it can have the same name, and is then the one meant.
 _LATER = [
+    _score("moca_adjusted", "MoCA with the point for 12 or fewer years of education", 30, never_all_low=True),
     _score("craft_immediate", "Craft Story 21, immediate recall, paraphrase scoring", 25),
     Measure("tau_pet", "Tau PET, the temporal meta-region's uptake", "tau", "SUVR", (0.3, 8)),
     Measure("plasma_nfl", "Plasma neurofilament light, Quanterix", "blood", "pg/mL", (0, 2_000), censored=True),

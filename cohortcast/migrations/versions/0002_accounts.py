@@ -13,6 +13,7 @@ _FILE = "The file's name within its source"
 _SELECTION = "The selection's name"
 # fmt: off
 _OF_VISITS = [
+    ("moca_adjusted", sa.Double, "MoCA with the point for 12 or fewer years of education (0 to 30 points)"),
     ("craft_immediate", sa.Double, "Craft Story 21, immediate recall, paraphrase scoring (0 to 25 points)"),
     ("tau_pet", sa.Double, "Tau PET, the temporal meta-region's uptake (0.3 to 8 SUVR)"),
     ("plasma_nfl", sa.Double, "Plasma neurofilament light, Quanterix (0 to 2,000 pg/mL)"),
@@ -56,6 +57,8 @@ _COLUMNS = [
 def upgrade() -> None:
     for table, name, kind, comment in _COLUMNS:
         op.add_column(table, sa.Column(name, kind, comment=comment))
+    for table in ("records", "timepoints"):
+        op.execute(f"COMMENT ON COLUMN {table}.moca IS 'Montreal Cognitive Assessment, without the point for education (0 to 30 points)'")
     _add_tables()
     _add_other_targets()
     _widen_actions()
