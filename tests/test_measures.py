@@ -6,6 +6,7 @@ from support import SHARED
 from test_docs import blocks, text_of
 
 import cohortcast
+from cohortcast.schema import store
 
 MAPPING = blocks(text_of("measures.md"), "toml")[0]
 VISITS = """
@@ -189,3 +190,13 @@ def test_a_code_is_one_visit_unless_a_measure_is_taken_again_under_it(space):
     mapping = space.write("m.toml", PLAIN.replace("[tables.v.m", 'visit_code = "code"\n[tables.v.m') + '"x*" = {}')
     space.ingest(mapping, space.write("v.csv", "id,code,month,x1,x2\na,v,0,1,\na,v,1,,2\nb,v,0,1,2\nb,v,1,,3\n"))
     assert space.rows("SELECT participant_id, count(*) FROM timepoints GROUP BY 1 ORDER BY 1") == [("a", 1), ("b", 2)]
+
+
+def test_only_the_papers_task_is_set_beside_its_scores(benchmarked):
+    with store.write(benchmarked.db) as con:
+        con.execute("UPDATE cohorts SET simulated = false")
+        (settings,) = store.column(con, "SELECT settings FROM runs")
+        changes = ["{}", '{"task": null}', '{"markers": ["faq"]}', '{"task": {"targets": [{"name": "faq"}]}}']
+        for change, shown in zip(changes, [2, 2, 0, 0], strict=True):
+            con.execute("UPDATE runs SET settings = json_merge_patch(?, ?)", [settings, change])
+            assert store.column(con, "SELECT count(*) FROM reference_comparison") == [shown], change

@@ -154,7 +154,9 @@ _FIRST_FORMAT = [
     _score("adas_praxis", "ADAS-Cog items 3 and 6", 10),
     _score("adas_concentration", "ADAS-Cog number cancellation", 5),
     _score("faq", "Functional Activities Questionnaire", 30, steady=True),
-    _score("moca", "Montreal Cognitive Assessment, without the point for education", 30, steady=True, never_all_low=True),
+    _score(
+        "moca", "Montreal Cognitive Assessment, without the point for education", 30, steady=True, never_all_low=True
+    ),
     Measure("fdg", "FDG PET, the meta-region's uptake", "fdg", "SUVR", (0.2, 3)),
     Measure("av45", "Florbetapir PET, cortical summary", "av45", "SUVR", (0.3, 4)),
     Measure("pib", "PiB PET, cortical summary", "pib", "SUVR", (0.3, 5)),
@@ -223,6 +225,9 @@ MAIN_SCORE = "mmse"
 L2C_SCORES = [MAIN_SCORE, "cdr_global"]
 L2C_MEASURES = [*L2C_SCORES, *(f"{region}_icv" for region in L2C_REGIONS), "icv"]
 L2C_TARGETS = {name: (CATALOGUE | RATIOS)[name] for name in (MAIN_SCORE, "ventricles_icv")}
+# The metrics of the paper's targets, with the target of each error.
+L2C_ERRORS = {f"{name.removesuffix('_icv')}_mae": name for name in L2C_TARGETS}
+L2C_METRICS = ["mauc", *L2C_ERRORS]
 
 
 def summaries_of(measure: str) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from cohortcast.schema.catalogue import L2C_ERRORS, L2C_TARGETS
 from cohortcast.schema.columns import cohort, column, measure, person, table
 
 
@@ -18,12 +19,13 @@ def _predicted() -> list[sa.Column]:
         column("p_cn", "number", "Probability of being cognitively normal", limits=(0, 1)),
         column("p_mci", "number", "Probability of mild cognitive impairment", limits=(0, 1)),
         column("p_dem", "number", "Probability of dementia", limits=(0, 1)),
-        column("mmse", "number", "Forecast MMSE", limits=(0, 30)),
-        column("ventricles_icv", "number", "Forecast ventricles over ICV", limits=(0, 1)),
+        *(column(name, "number", f"Forecast {name}", limits=each.limits) for name, each in L2C_TARGETS.items()),
         *(
-            column(f"{name}_{side}{suffix}", "number", f"{side.title()} end of the {level}% interval", limits=(0, most))
+            column(
+                f"{name}_{side}{suffix}", "number", f"{side.title()} end of the {level}% interval", limits=each.limits
+            )
             for level, suffix in [(90, ""), (50, "_50")]
-            for name, most in [("mmse", 30), ("ventricles_icv", 1)]
+            for name, each in L2C_TARGETS.items()
             for side in ("lower", "upper")
         ),
     ]
@@ -32,14 +34,13 @@ def _predicted() -> list[sa.Column]:
 def _found() -> list[sa.Column]:
     return [
         measure("diagnosis", prefix="true_"),
-        measure("mmse", prefix="true_"),
-        column("true_ventricles_icv", "number", "Ventricles over ICV, as measured", limits=(0, 1)),
+        *(column(f"true_{name}", "number", each.comment, limits=each.limits) for name, each in L2C_TARGETS.items()),
     ]
 
 
 PREDICTED = [predicted.name for predicted in _predicted()]
 # The paper's numeric targets have columns of their own in those tables. Any other has rows in a table beside each.
-OWN_COLUMNS = [name for name in PREDICTED if f"{name}_lower" in PREDICTED]
+OWN_COLUMNS = list(L2C_TARGETS)
 FORECAST_TABLES = ("forecasts", "other_forecasts")
 VALUE = {
     "target": "The measure that is forecast",
@@ -85,7 +86,7 @@ def _stratum() -> list[sa.Column]:
     return [
         column("analysis", "text", "overall, input_visits, year, ad_only or subgroup"),
         column("stratum", "text", "The part of the analysis, such as a year; 'all' if it has only one"),
-        column("metric", "text", "What is measured, such as mauc, bca, mmse_mae or ventricles_mae"),
+        column("metric", "text", f"What is measured, such as mauc, bca, {' or '.join(L2C_ERRORS)}"),
     ]
 
 
@@ -197,7 +198,7 @@ table(
     "run model fold measure metric",
     *_fitted(),
     column("measure", "text", "The measure whose features are shuffled together, between people"),
-    column("metric", "text", "mauc, mmse_mae or ventricles_mae"),
+    column("metric", "text", f"mauc, {' or '.join(L2C_ERRORS)}"),
     column("loss", "number", "The fall in mAUC, or the rise in error", required=True),
 )
 

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from cohortcast.schema.catalogue import L2C_SCORES, L2C_TARGETS, MAIN_SCORE
+from cohortcast.schema.catalogue import L2C_ERRORS, L2C_SCORES, MAIN_SCORE
 from cohortcast.schema.cohort_tables import STORED_RECORDS
 from cohortcast.schema.measure_tables import MEASURE_VIEWS
 from cohortcast.schema.published import PUBLISHED
@@ -12,9 +12,7 @@ from cohortcast.schema.templates import render
 
 _COHORT = {"cohort": "The cohort's name"}
 _MODEL = {"run": "The run's name", "model": "The model's name", **_COHORT}
-_ERRORS = {
-    f"{name.removesuffix('_icv')}_mae": f"Mean absolute error of {name}; lower is better" for name in L2C_TARGETS
-}
+_ERRORS = {metric: f"Mean absolute error of {name}; lower is better" for metric, name in L2C_ERRORS.items()}
 _METRICS = {"mauc": "Multiclass AUC of the diagnosis; higher is better", **_ERRORS}
 _EXPERIMENT = {
     "population": "The experiments that share people and splits",
@@ -41,7 +39,7 @@ VIEWS: dict[str, tuple[str, dict[str, str]]] = {
         {"model": _MODEL["model"], "dataset": "adni, aibl, macc or oasis3", **_METRICS},
     ),
     "reference_comparison": (
-        "The leaderboard beside the published scores, for runs trained on real ADNI",
+        "The leaderboard beside the published scores, for runs of the paper's task on real ADNI",
         _MODEL | _METRICS | {f"reference_{name}": f"The published {name}" for name in _METRICS},
     ),
     "dementia_risk": (

@@ -57,15 +57,13 @@ _COLUMNS = [
 def upgrade() -> None:
     for table, name, kind, comment in _COLUMNS:
         op.add_column(table, sa.Column(name, kind, comment=comment))
-    for table in ("records", "timepoints"):
-        op.execute(f"COMMENT ON COLUMN {table}.moca IS 'Montreal Cognitive Assessment, without the point for education (0 to 30 points)'")
     _add_tables()
     _add_other_targets()
     _widen_actions()
     _add_measures()
     _add_selections()
     _pack_markers()
-    op.execute("COMMENT ON COLUMN l2c_features.target_ventricles_icv IS 'Lateral and inferior lateral ventricles, over ICV (0 to 1)'")
+    _reword()
     op.execute("UPDATE cohorts SET rules = 1")
     op.execute(
         """UPDATE participants SET last_contact_month_earliest = month, last_contact_month_latest = month
@@ -83,6 +81,16 @@ def upgrade() -> None:
             END
         FROM cohorts WHERE cohorts.cohort = sources.cohort"""
     )
+
+
+def _reword() -> None:
+    for table in ("stored_records", "timepoints"):
+        op.execute(f"COMMENT ON COLUMN {table}.moca IS 'Montreal Cognitive Assessment, without the point for education (0 to 30 points)'")
+    for column in ("l2c_features.target_", "predictions.true_", "monitoring.true_"):
+        op.execute(f"COMMENT ON COLUMN {column}ventricles_icv IS 'Lateral and inferior lateral ventricles, over ICV (0 to 1)'")
+    for table in ("predictions", "forecasts", "monitoring"):
+        for name in ("mmse", "ventricles_icv"):
+            op.execute(f"COMMENT ON COLUMN {table}.{name} IS 'Forecast {name}'")
 
 
 def _pack_markers() -> None:

@@ -1,6 +1,6 @@
 SELECT
     run, model, cohort
-    {%- for metric in ['mauc', 'mmse_mae', 'ventricles_mae'] %}
+    {%- for metric in L2C_METRICS %}
     , avg(value ORDER BY fold) FILTER (metric = '{{ metric }}') AS {{ metric }}
     {%- endfor %}
 FROM scores

@@ -9,7 +9,7 @@ WITH datasets AS (
 
 SELECT
     run, model, cohort
-    {%- for metric in ['mauc', 'mmse_mae', 'ventricles_mae'] %}
+    {%- for metric in L2C_METRICS %}
     , leaderboard.{{ metric }}, reference_scores.{{ metric }} AS reference_{{ metric }}
     {%- endfor %}
 FROM leaderboard JOIN datasets USING (cohort) JOIN reference_scores USING (model, dataset)
@@ -17,8 +17,10 @@ FROM leaderboard JOIN datasets USING (cohort) JOIN reference_scores USING (model
 WHERE run IN (
     SELECT run FROM splits LEFT JOIN datasets USING (cohort) GROUP BY run HAVING bool_and(dataset IS NOT DISTINCT FROM 'adni')
 ) AND run NOT IN (
-    -- They are also of all its people, and of the half split.
+    -- They are also of all its people, of the half split, and of the paper's targets with no markers.
     SELECT run FROM runs LEFT JOIN run_steps USING (run)
     WHERE (settings ->> 'landmark') IS NOT NULL OR list_contains((settings -> 'train')::VARCHAR[], selection)
+        OR json_array_length(settings, 'markers') > 0
+        OR ((settings -> 'task') IS NOT NULL AND list_sort(settings ->> '$.task.targets[*].name') <> {{ (['diagnosis'] + L2C_TARGETS | list) | sort }})
 )
 ORDER BY run, cohort, model
