@@ -3,8 +3,10 @@
 import os
 import resource
 import sys
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,7 +42,7 @@ def timed(verb: str, *arguments: object, **options: object) -> tuple[float, floa
     return sum(os.times()[:4]) - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-def apart(work, *arguments: object, **options: object):
+def apart(work: Callable, *arguments: object, **options: object) -> Any:
     """Each step has a process, and so a peak, of its own."""
     with ProcessPoolExecutor(1) as pool:
         return pool.submit(work, *arguments, **options).result()
