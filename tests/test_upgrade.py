@@ -75,7 +75,8 @@ def test_someone_whom_the_release_let_back_in_goes_again(released):
 
 
 def test_someone_who_goes_in_the_upgrade_leaves_no_derived_row(released):
-    released.table(WEEK + "b,2020-01-01,29\n", "future.csv", cohort="future", replace=True)
+    rows = "participant_id,visit_date,mmse,died\nb,2020-01-01,29,2019\nb,2021-01-01,29,2019\n"
+    assert "died stay unread" in str(released.table(rows, "future.csv", cohort="future", replace=True))
     for table in ("participants", "timepoints", "l2c_features"):
         assert not released.rows(f"FROM {table} WHERE cohort = 'future' AND participant_id = 'a'")
 

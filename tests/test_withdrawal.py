@@ -122,6 +122,7 @@ def test_a_cohort_that_turns_out_to_hold_the_same_data_loses_the_person(space):
     space.table(HEAD + "P017,2021-02-20,28\n8,2021-03-20,27\n", "week2.csv", cohort="again")
     space.ingest("table", "visits.csv", "again")
     assert people(space, "again") == ["007", "8", "9"]
+    assert b"P017" not in space.db.read_bytes()
 
 
 def test_the_names_of_ignored_and_unopened_files_go_too(space):

@@ -11,6 +11,7 @@ from cohortcast.errors import UserError, require_known, require_name
 from cohortcast.etl.loading.cohort import Cohort, move_source, source_path, store_paths
 from cohortcast.etl.loading.erasure import remove_source
 from cohortcast.etl.loading.load import Consent, load
+from cohortcast.etl.loading.reading import read_source
 from cohortcast.etl.loading.summary import Ingested, as_before
 from cohortcast.etl.source import Settings, Source
 from cohortcast.runtime.engine import step, verb
@@ -112,7 +113,7 @@ def ingest(
     ):
         with store.read(db) as con:
             return as_before(con, twin, source)
-    step("read", source.read, known.date_orders(before))
+    source = step("read", read_source, source, known, before, db)
     source.ignoring.require_met(word for word in settings.ignore if word not in kept.ignore)
     return step("load", _load, db, cohort, source, consent, before)
 

@@ -14,6 +14,7 @@ from cohortcast.errors import UserError, some
 from cohortcast.etl.loading.cohort import Cohort, store_paths, stored_sources
 from cohortcast.etl.loading.derive import RULES, derive_cohort
 from cohortcast.etl.loading.load import Consent, load
+from cohortcast.etl.loading.reading import read_source
 from cohortcast.etl.loading.summary import Ingested
 from cohortcast.etl.source import Settings, Source
 from cohortcast.runtime.engine import step, verb
@@ -113,8 +114,7 @@ def _read_changed(db: Path, sources: list[dict], result: Refreshed) -> list[tupl
             source.inherit({})
             if source.fingerprint != row["fingerprint"]:
                 cohort = Cohort(row["cohort"], sources=[other for other in sources if other["cohort"] == row["cohort"]])
-                source.read(cohort.date_orders(row))
-                changed.append((row, source))
+                changed.append((row, read_source(source, cohort, row, db)))
     return changed
 
 

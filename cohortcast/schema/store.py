@@ -105,7 +105,8 @@ def revision(con: Connection) -> str | None:
 def write(db: Database, *, rewrite: bool = False) -> Iterator[Connection]:
     """One transaction on a migrated copy, published only if the block ends without an error.
 
-    Deleted rows stay in a DuckDB file until their space is reused; `rewrite` leaves them behind.
+    Deleted rows stay in a DuckDB file until their space is reused; `rewrite` leaves them behind, and so
+    does `SET VARIABLE rewrite = true` within the block.
     """
     path = locate(db)
     failure = f"Could not write {path}, which is unchanged"
@@ -131,6 +132,7 @@ def write(db: Database, *, rewrite: bool = False) -> Iterator[Connection]:
             con.execute("BEGIN")
             yield con
             con.execute("COMMIT; CHECKPOINT")
+            rewrite = rewrite or bool(column(con, "SELECT getvariable('rewrite')")[0])
         if rewrite:
             draft.rewrite()
         draft.publish()
