@@ -27,6 +27,9 @@ from .flows.recalibrate import recalibrate as recalibrate
 from .flows.refresh import Refreshed as Refreshed
 from .flows.refresh import refresh as refresh
 from .flows.report import report as report
+from .flows.scales import Crosswalked as Crosswalked
+from .flows.scales import crosswalk as crosswalk
+from .flows.scales import cutoff as cutoff
 from .flows.schedule import schedule as schedule
 from .flows.select import Selected as Selected
 from .flows.select import select as select

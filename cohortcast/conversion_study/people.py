@@ -27,6 +27,7 @@ NAMED_SETS = {
 }
 # For a cohort that lacks part of `base`.
 PLAIN_SET = "age+sex+mmse"
+_TRACERS = ["av45", "pib"]
 _NUMERIC = [name for name in VISIT_FIELDS if CATALOGUE[name].kind == "number"]
 _COLUMNS = ["age", "education_years", "married", "apoe4", *_NUMERIC, *NAMED_SETS["volumes"], *SCORES.values()]
 
@@ -60,10 +61,11 @@ def read_labels(con: Connection, selections: list[Selection], horizon: int) -> p
     return labels[~labels.index.duplicated()]
 
 
-def read_features(con: Connection, cohorts: list[str]) -> pd.DataFrame:
+def read_features(con: Connection, cohorts: list[str], *, as_published: bool = False) -> pd.DataFrame:
     """By person: the features at their first MCI visit, or else their baseline, and their baseline group.
 
-    The CN-negative and AD-positive groups are always described at baseline, in `baseline_age`.
+    The CN-negative and AD-positive groups are always described at baseline, in `baseline_age`. The paper has no
+    equivalents, and knows amyloid status from its two tracers alone.
     """
     ratios = ", ".join(f"{region} / icv AS {region}_icv" for region in REGIONS)
     features = con.execute(
@@ -71,7 +73,7 @@ def read_features(con: Connection, cohorts: list[str]) -> pd.DataFrame:
             cohort, participant_id, visit.month, age, education_years
             , married::DOUBLE AS married, apoe4::DOUBLE AS apoe4
             , (sex = 'F')::DOUBLE AS female, ({render("amyloid")})::DOUBLE AS amyloid, {", ".join(_NUMERIC)}, {ratios}
-            , amyloid_group, age - (visit.month - baselines.month) / 12 AS baseline_age
+            , amyloid_group, amyloid_by, age - (visit.month - baselines.month) / 12 AS baseline_age
             , visit.month = baselines.month AS is_baseline
         FROM timepoints AS visit JOIN participants USING (cohort, participant_id)
         JOIN baselines USING (cohort, participant_id)
@@ -86,4 +88,18 @@ def read_features(con: Connection, cohorts: list[str]) -> pd.DataFrame:
     if len(markers):
         wide = markers.pivot(index=[*KEY, "month"], columns="marker", values="value").add_prefix(MARKER)
         features = features.join(wide, on=[*KEY, "month"])
+    if as_published:
+        features["amyloid"] = features["amyloid"].where(features[_TRACERS].notna().any(axis=1))
+        features["amyloid_group"] = features["amyloid_group"].where(features["amyloid_by"].isin(_TRACERS))
+    else:
+        features = _with_equivalents(con, features)
     return without_late(features, late_covariates(con, cohorts)).set_index(KEY)
+
+
+def _with_equivalents(con: Connection, features: pd.DataFrame) -> pd.DataFrame:
+    visits = features[[*KEY, "month"]]
+    found = con.execute("FROM equivalents WHERE list_contains(?, cohort)", [list(visits["cohort"].unique())]).df()
+    for name, rows in found.groupby("measure"):
+        for column in features.columns.intersection([name, MARKER + name]):
+            features[column] = features[column].fillna(visits.merge(rows, how="left")["value"])
+    return features

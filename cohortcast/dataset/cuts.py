@@ -16,6 +16,7 @@ from cohortcast.models.task import Task
 from cohortcast.schema.catalogue import COVARIATES, DAYS_PER_MONTH, VISIT_DAYS
 from cohortcast.schema.definitions import stored_definitions, work_out
 from cohortcast.schema.merging import MERGED_TABLES, merge, temporary
+from cohortcast.schema.scales import convert, measures_converted
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
 
@@ -90,7 +91,7 @@ def _cut(
 ) -> None:
     """Make the temporary tables that `_visits_of` reads: these people's records, their places, and the later ones."""
     defining = [name for definition in stored_definitions(con) for name in definition.inputs]
-    needed = [*task.extra_inputs, *defining, *measures_read(con)]
+    needed = [*task.extra_inputs, *defining, *measures_read(con), *measures_converted(con)]
     temporary(con, "cut_records", render("cut_records", among=among), {"names": names, "needed": needed})
     temporary(con, "cut_placed", render("placed", records="cut_records"))
     temporary(con, "cut_later", render("later_records", placed="cut_placed"), {"months": months, "day": day})
@@ -104,10 +105,12 @@ def _visits_of(con: Connection, names: list[str], task: Task, *, later: bool) ->
     for table in MERGED_TABLES:
         temporary(con, table, render(table))
     work_out(con, stored_definitions(con), markers="temp.markers")
+    temporary(con, "equivalents", "FROM equivalents LIMIT 0")
+    convert(con, table="temp.equivalents")
     visits = read_visits(con, names, task=task)
     if not later:
         visits = _chosen_by_then(con, names, visits)
-    for table in MERGED_TABLES:
+    for table in (*MERGED_TABLES, "equivalents"):
         con.execute(f"DROP TABLE temp.{table}")
     return visits
 

@@ -12,6 +12,7 @@ from cohortcast.models.paper import PAPER
 from cohortcast.models.task import Task
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import (
+    CONVERTED,
     L2C_FEATURES,
     L2C_MEASURES,
     MARKER,
@@ -74,7 +75,14 @@ def read_pairs(con: Connection, visits: pd.DataFrame, task: Task = PAPER) -> pd.
 
 def answers(visits: pd.DataFrame, task: Task) -> dict[str, np.ndarray]:
     """What these visits found, under the names that it has in a panel's pairs."""
-    return {target.answer: visits[target.column].to_numpy() for target in (*PAPER.targets, *task.targets)}
+    found = measured(visits)
+    return {target.answer: found[target.column].to_numpy() for target in (*PAPER.targets, *task.targets)}
+
+
+def measured(visits: pd.DataFrame) -> pd.DataFrame:
+    """Without the values that were converted from another test, which are inputs and never truth."""
+    flags = {name.removeprefix(CONVERTED): visits[name] == 1 for name in visits if name.startswith(CONVERTED)}
+    return visits.assign(**{name: visits[name].mask(is_converted) for name, is_converted in flags.items()})
 
 
 def panel_for(visits: pd.DataFrame, targets: pd.DataFrame, task: Task = PAPER) -> Panel:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cohortcast.dataset.cuts import landmark_split, late_covariates, without_late
 from cohortcast.dataset.duplicates import require_separate
-from cohortcast.dataset.features import answers, for_models, panel_for, read_pairs, read_visits
+from cohortcast.dataset.features import answers, for_models, measured, panel_for, read_pairs, read_visits
 from cohortcast.dataset.selections import PERSON, Selection, cohorts_of, read_selections
 from cohortcast.dataset.targets import task_for
 from cohortcast.errors import UserError, some
@@ -19,6 +19,8 @@ from cohortcast.models.privacy.pooling import FEWEST
 from cohortcast.models.task import Task
 from cohortcast.models.training.search import Fold
 from cohortcast.schema import store
+from cohortcast.schema.catalogue import L2C_MEASURES
+from cohortcast.schema.scales import count_equivalents
 
 MOST_INPUT_VISITS = 4
 
@@ -94,10 +96,10 @@ class Design:
     def __init__(self, visits: pd.DataFrame, split: Split, setup: Setup, selections: list[Selection]) -> None:
         """`visits` describe the people, with all that is known of them. Models get only what is in `split`."""
         self.visits, self.setup, self.notes = visits, setup, list[str]()
-        self.selections, self.task = selections, split.task
+        self.selections, self.task, self.crosswalks = selections, split.task, list[str]()
         self.people = visits.drop_duplicates("person").set_index("person")[["selection", *PERSON]]
         groups = assign_folds(self.people["selection"], setup.train, setup.folds, setup.seed)
-        inputs, targets = split.inputs, split.targets
+        inputs, targets = split.inputs, measured(split.targets)
         last_input = inputs.groupby("person")["month"].last().to_numpy()
         targets = targets.assign(
             horizon=targets["month"] - last_input[targets["person"]], group=groups[targets["person"]]
@@ -129,7 +131,7 @@ class Design:
     @property
     def trained_targets(self) -> list[str]:
         """The names of the targets that the training people have."""
-        visits = self.cv.histories.visits
+        visits = measured(self.cv.histories.visits)
         return [target.name for target in self.task.targets if visits[target.column].notna().any()]
 
     def splits(self) -> pd.DataFrame:
@@ -184,6 +186,7 @@ def read_design(db: store.Database, setup: Setup, task: Task | None = None) -> D
                 "Choose another --landmark.",
             )
         pairs, late = read_pairs(con, visits, task), late_covariates(con, cohorts_of(selections))
+        converted = count_equivalents(con, cohorts_of(selections), [*L2C_MEASURES, *task.extra_inputs])
     people = visits.drop_duplicates("person")[PERSON]
     pairs = without_late(pairs, late, people.iloc[pairs["person"]].assign(month=pairs["history_month"].to_numpy()))
     known = without_late(visits, late)
@@ -194,6 +197,8 @@ def read_design(db: store.Database, setup: Setup, task: Task | None = None) -> D
     else:
         held_out = panel_for(inputs, targets, task).pairs.assign(**answers(targets, task))
     design = Design(visits, Split(known, pairs, inputs, targets, held_out, task), setup, selections)
+    design.notes += map(str, converted)
+    design.crosswalks = list(dict.fromkeys(own.crosswalk for own in converted))
     if lacking := [name for name in setup.targets if name not in design.trained_targets]:
         raise UserError(f"Nobody whom this run would train on has a value of {some(lacking)}. Choose other --targets.")
     return design

@@ -12,7 +12,7 @@ from cohortcast.evaluation.design import Design
 from cohortcast.evaluation.splits import EXTERNAL
 from cohortcast.models.panel import COVARIATES
 from cohortcast.models.task import Task
-from cohortcast.schema.catalogue import DIAGNOSES, L2C_MEASURES, L2C_REGIONS, MARKER
+from cohortcast.schema.catalogue import CONVERTED, DIAGNOSES, L2C_MEASURES, L2C_REGIONS, MARKER
 
 ANSWERS = "answers.csv"
 # Months are written with few enough decimals to come back the same from any program.
@@ -22,6 +22,7 @@ _README = """The folds of the cohortcast run '{run}'.{simulated} These files hol
 fold_N/train.csv   Every visit of the people to learn from. Fit on role 'train'; role 'validation' is for
                    tuning, stopping and calibrating.
 fold_N/inputs.csv  What is known of the people to forecast.
+                   In both, converted_M is 1 where the measure M was converted from another test.
 answers.csv        A row for each fold and later visit of those people. Fill in: {columns}.
                    A numeric target T may also get a 90% interval in T_lower and T_upper, and a 50% one in
                    T_lower_50 and T_upper_50. A target that you do not forecast stays blank throughout.
@@ -76,10 +77,15 @@ def _named(design: Design, visits: pd.DataFrame) -> pd.DataFrame:
             visits["month"].round(DECIMALS),
             visits[["age", *COVARIATES]],
             visits["dx"].map(dict(enumerate(DIAGNOSES))).rename("diagnosis"),
+            visits.filter(like=CONVERTED).rename(columns=_unprefixed),
             visits[[*L2C_MEASURES, *L2C_REGIONS, *(MARKER + name for name in extra)]].rename(columns=plain),
         ],
         axis=1,
     )
+
+
+def _unprefixed(flag: str) -> str:
+    return flag.replace(MARKER, "", 1)
 
 
 def _write(rows: pd.DataFrame, path: Path) -> None:

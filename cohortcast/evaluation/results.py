@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 import numpy as np
 import pandas as pd
 
+from cohortcast.dataset.features import measured
 from cohortcast.dataset.selections import PERSON
 from cohortcast.errors import UserError
 from cohortcast.evaluation.comparisons import compare_slice, with_q_values
@@ -43,7 +44,7 @@ def tabulate(design: Design, results: Results, whole: list[Slice]) -> tuple[Tabl
 
 def design_rows(design: Design) -> Tables:
     """The rows that are about the people, whatever the models."""
-    described = describe_cohorts(design.visits, design.setup.train + design.setup.test, design.setup.seed)
+    described = describe_cohorts(measured(design.visits), design.setup.train + design.setup.test, design.setup.seed)
     return [("splits", design.splits()), ("cohort_comparisons", described)]
 
 

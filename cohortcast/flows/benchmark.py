@@ -171,7 +171,7 @@ def _run(db: store.Database, name: str | None, setup: Setup, training: _Training
     design = step("design", read_design, db, setup)
     settings = asdict(setup) | training.settle()
     settings |= {"targets": design.trained_targets, "task": design.task.to_dict()}
-    settings["pooled_over"] = design.cv.histories.fewest
+    settings |= {"pooled_over": design.cv.histories.fewest, "crosswalks": design.crosswalks}
     if is_done:
         return run_record.require_same(db, str(name), settings, run_record.fingerprint(design.visits))
     with run_record.begin(db, name, "benchmark", settings, run_record.fingerprint(design.visits)) as record:

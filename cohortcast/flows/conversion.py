@@ -21,7 +21,9 @@ from cohortcast.imaging.finding import describe_maps
 from cohortcast.runtime.arguments import as_list, check_numbers
 from cohortcast.runtime.engine import step, verb
 from cohortcast.schema import store
+from cohortcast.schema.catalogue import MARKER
 from cohortcast.schema.published import PUBLISHED
+from cohortcast.schema.scales import describe_cutoffs, describe_equivalents
 
 
 @dataclass
@@ -96,7 +98,11 @@ def conversion(
         names = as_list(features) or [row.features for row in PUBLISHED if row.model == "forest"] + list(DEFAULT_SETS)
         sets = feature_sets(con, names)
         labels = {months: read_labels(con, selections, months) for months in horizons}
-        study = Study(selections, read_features(con, cohorts_of(selections)), labels, [])
+        found = read_features(con, cohorts_of(selections), as_published=paper_tables)
+        used = [] if paper_tables else [column.removeprefix(MARKER) for columns in sets.values() for column in columns]
+        study = Study(selections, found, labels, describe_equivalents(con, cohorts_of(selections), used))
+        if not paper_tables and (images or (features and "amyloid" in used)):
+            study.notes.append(describe_cutoffs(con))
     paths = find_maps(images, study, as_list(image_filter), smooth, sets if features else {})
     maps = describe_maps(paths, smooth)
     study.notes += [f"The {name} maps are: {kind}." for name, kind in maps.items()]

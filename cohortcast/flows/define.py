@@ -61,9 +61,7 @@ def define(
         raise UserError('Give an expression, such as "30 - faq", or --delete.')
     if minimum is not None and maximum is not None and not minimum < maximum:
         raise UserError("--minimum must be below --maximum.")
-    # This refuses a database that does not exist, which a write would create.
-    with store.read(db):
-        pass
+    store.require_database(db)
     with store.write(db) as con:
         if expression is None:
             definitions.undefine(con, name)

@@ -21,6 +21,8 @@ from cohortcast.models.ensemble import departures
 from cohortcast.models.registry import Model
 from cohortcast.runtime.engine import step, verb
 from cohortcast.schema import store
+from cohortcast.schema.catalogue import L2C_MEASURES
+from cohortcast.schema.scales import describe_equivalents
 
 MAX_MONTHS = 360
 
@@ -112,6 +114,8 @@ def _store_forecasts(db: store.Database, model: StoredModel, asked: Standing) ->
         (selection,) = read_selections(con, [asked.cohort])
         stand(con, model, asked)
         visits = renew(con, model, asked)
+        inputs = [*L2C_MEASURES, *model.task.extra_inputs]
+        converted = describe_equivalents(con, selection.cohorts, inputs)
         if asked.as_of and visits.empty:
             raise UserError(
                 f"'{asked.cohort}' has no dated visit by {asked.as_of}. Choose a later --as-of, or leave it out if the "
@@ -120,6 +124,7 @@ def _store_forecasts(db: store.Database, model: StoredModel, asked: Standing) ->
     people = visits["person"].nunique()
     notes = [f"These forecasts rest on {SIMULATED}."] if selection.simulated or model.record["simulated"] else []
     if people:
+        notes += converted
         remarks = model.members[0].remarks(model.panel(visits, months_ahead(visits, np.ones(1))))
         notes += [f"{count:,} people {what}." for what, count in remarks.items() if count]
         notes += departures(model.profile, visits, asked.months)

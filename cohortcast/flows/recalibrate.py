@@ -11,7 +11,7 @@ import pandas as pd
 from cohortcast.console.printing import SIMULATED, frame_as_text
 from cohortcast.dataset.cuts import late_covariates, without_late
 from cohortcast.dataset.duplicates import require_separate
-from cohortcast.dataset.features import answers, read_visits
+from cohortcast.dataset.features import answers, measured, read_visits
 from cohortcast.dataset.selections import read_selections
 from cohortcast.dataset.targets import require_same_units
 from cohortcast.errors import UserError, require_between
@@ -87,8 +87,9 @@ def recalibrate(
         if not fitted:
             names = ", ".join(target.name for target in task.targets)
             raise UserError(f"Too few people of '{cohort}' have a later value of what the model forecasts: {names}.")
+        found = measured(targets)
         truth = {
-            name: targets[name].to_numpy()[~used] for name in ("person", *(target.column for target in task.targets))
+            name: found[name].to_numpy()[~used] for name in ("person", *(target.column for target in task.targets))
         }
         scored = [
             (when, *row)

@@ -47,9 +47,7 @@ def select(
     --------
     >>> cohortcast.select("prodromal", ["adni", "aibl"], where=["diagnosis = 'MCI'", "amyloid"])
     """
-    # This refuses a database that does not exist, which a write would create.
-    with store.read_current(db):
-        pass
+    store.require_database(db)
     with store.write(db) as con:
         define_selection(con, name, as_list(from_), [where] if isinstance(where, str) else list(where))
         (found,) = read_selections(con, [name])

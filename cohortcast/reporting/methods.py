@@ -45,6 +45,10 @@ def _benchmark(settings: dict) -> list[str]:
         f"{folds} groups; each fold "
         f"tested on one, validated on the next and trained on the other {folds - 2}.",
         f"{inputs} was used to forecast {targets} at the rest.",
+        f"Where a visit lacked an input, its history held the equivalent of another test "
+        f"({_listed(settings['crosswalks'])}); such values were never scored."
+        if settings.get("crosswalks")
+        else "",
         f"The features also summarised {_listed(settings['markers'])}." if settings["markers"] else "",
         f"Every fold's models were also applied to {_listed(settings['test'])}." if settings["test"] else "",
         f"Settings were tuned on the validation group with Optuna's TPE sampler (trials per fold: {_listed(tuned)})."

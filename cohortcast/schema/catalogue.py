@@ -1,9 +1,11 @@
 """Every field that an export can fill. Columns, checks, SQL and the dictionary follow from this list."""
 
 import re
+import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from pathlib import Path
 from typing import Any, Literal
 
 DAYS_PER_MONTH = 30.4375
@@ -11,6 +13,9 @@ DIAGNOSES = ("CN", "MCI", "DEM")
 # The prefix of a column that holds a measure beyond the catalogue, which keeps its name apart from ours.
 MARKER = "marker_"
 MARKER_NAME = re.compile(r"[a-z][a-z0-9_]{0,62}")
+# The prefix of a column that is 1 where a visit's value is the equivalent of another test's.
+CONVERTED = "converted_"
+SCALES = tomllib.loads(Path(__file__).with_name("scales.toml").read_text("utf-8"))
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 # The programs from whose day 0 a bare day number may count. Stata shares SAS's, and R has Unix's.
 DATE_ORIGINS = {"excel": date(1899, 12, 30), "sas": date(1960, 1, 1), "unix": date(1970, 1, 1)}

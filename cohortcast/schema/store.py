@@ -57,6 +57,12 @@ def exists(db: Database) -> bool:
         return revision(con) is not None
 
 
+def require_database(db: Database) -> None:
+    """Refuse a database that does not exist, which `write` would create."""
+    with read_current(db):
+        pass
+
+
 def require_writable(db: Database) -> None:
     """Refuse now what `write` would refuse only after long work."""
     with obstacles.explained(f"Cannot write {locate(db)}", (OSError,)):

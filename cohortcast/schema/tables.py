@@ -1,6 +1,21 @@
 """Every table, as SQLAlchemy metadata. A change here needs a migration."""
 
-from cohortcast.schema import cohort_tables, conversion_tables, measure_tables, run_tables, selection_tables
+from cohortcast.schema import (
+    cohort_tables,
+    conversion_tables,
+    measure_tables,
+    run_tables,
+    scale_tables,
+    selection_tables,
+)
 from cohortcast.schema.columns import metadata
 
-__all__ = ["cohort_tables", "conversion_tables", "measure_tables", "metadata", "run_tables", "selection_tables"]
+__all__ = [
+    "cohort_tables",
+    "conversion_tables",
+    "measure_tables",
+    "metadata",
+    "run_tables",
+    "scale_tables",
+    "selection_tables",
+]

@@ -7,6 +7,7 @@ from cohortcast.schema.cohort_tables import STORED_RECORDS
 from cohortcast.schema.measure_tables import MEASURE_VIEWS
 from cohortcast.schema.published import PUBLISHED
 from cohortcast.schema.run_tables import OWN_COLUMNS, TRUTH, VALUE
+from cohortcast.schema.scale_tables import SCALE_VIEWS
 from cohortcast.schema.store import literal
 from cohortcast.schema.templates import render
 
@@ -28,6 +29,7 @@ _RATES = ["balanced_accuracy", "auc", "accuracy", "sensitivity", "specificity"]
 
 VIEWS: dict[str, tuple[str, dict[str, str]]] = {
     **MEASURE_VIEWS,
+    **SCALE_VIEWS,
     "records": (
         "The rows of stored_records, with a row for each value of a measure that a mapping declares",
         {each.name: str(each.comment) for each in STORED_RECORDS.columns if each.name != "marker_values"}
@@ -86,8 +88,9 @@ VIEWS: dict[str, tuple[str, dict[str, str]]] = {
             "participant_id": "The person's id",
             "month": "The visit's month",
             "diagnosis": "Its diagnosis",
-            "amyloid": "True if AV45 is above 1.10 or, with no AV45, PiB is above 1.47",
+            "amyloid": "Its amyloid status, by the first of amyloid_cutoffs that it has",
             "amyloid_group": "CN-negative or AD-positive; otherwise NULL",
+            "amyloid_by": "The measure that gave the status",
         },
     ),
     "conversion_reference": ("One row per experiment of Samper-González et al., Tables 2 to 8", _EXPERIMENT),

@@ -6,6 +6,7 @@ from cohortcast.schema.catalogue import FATE_FIELDS, L2C_MEASURES, PERSON_FIELDS
 from cohortcast.schema.definitions import stored_definitions, work_out
 from cohortcast.schema.merging import MERGED_TABLES, merge, temporary
 from cohortcast.schema.run_tables import FORECAST_TABLES, OWN_COLUMNS, PREDICTED, VALUE
+from cohortcast.schema.scales import convert
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
 
@@ -13,6 +14,7 @@ from cohortcast.schema.templates import render
 RULES = 2
 MAX_VISITS_PER_PERSON = 500
 MAX_PAIRS = 20_000_000
+DERIVED_TABLES = (*MERGED_TABLES, "equivalents", "l2c_features")
 _TOUCHED = "(cohort, participant_id) IN (SELECT (cohort, participant_id) FROM touched)"
 
 
@@ -26,7 +28,7 @@ def derive(con: Connection) -> None:
     compared = [name for name in PERSON_FIELDS if name in present and name not in SETTINGS + FATE_FIELDS]
     for name in ("varied", "overruled"):
         temporary(con, name, render(name, present=present, person_fields=compared))
-    for table in (*MERGED_TABLES, "l2c_features"):
+    for table in DERIVED_TABLES:
         con.execute(f"DELETE FROM {table} WHERE {_TOUCHED}")
     con.execute(f"DELETE FROM data_issues WHERE reading IS NULL AND {_TOUCHED}")
     for table in MERGED_TABLES:
@@ -35,6 +37,7 @@ def derive(con: Connection) -> None:
         con.execute(render("fates"))
     con.execute(render("alive"))
     work_out(con, stored_definitions(con), _TOUCHED)
+    convert(con, _TOUCHED)
     con.execute(f"INSERT INTO data_issues BY NAME {render('findings', present=present, person_fields=compared)}")
     materialise_features(con)
     _follow_forecasts(con)

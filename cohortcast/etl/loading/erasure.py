@@ -6,7 +6,7 @@ from pathlib import Path
 from cohortcast.errors import UserError, some
 from cohortcast.etl.files.ignoring import concealed, is_name
 from cohortcast.etl.loading.cohort import update_cohort
-from cohortcast.etl.loading.derive import derive
+from cohortcast.etl.loading.derive import DERIVED_TABLES, derive
 from cohortcast.etl.loading.ids import define_key, other_spellings
 from cohortcast.etl.loading.withdrawals import (
     digest,
@@ -17,12 +17,10 @@ from cohortcast.etl.loading.withdrawals import (
     remember_origins,
 )
 from cohortcast.schema import store
-from cohortcast.schema.merging import MERGED_TABLES
 from cohortcast.schema.store import Connection
 from cohortcast.schema.tables import metadata
 
 _OF_SOURCES = ("stored_records", "data_issues", "unread", "declared_measures", "source_files", "sources")
-_DERIVED = (*MERGED_TABLES, "l2c_features")
 _OF_FORECASTS = (
     "standing_forecasts",
     "stale_forecasts",
@@ -52,7 +50,7 @@ def remove_source(con: Connection, cohort: str, source: int) -> None:
 def remove_cohort(con: Connection, cohort: str) -> None:
     """Finished runs keep their results, and withdrawals go on holding."""
     remember_origins(con, cohort, origins_of(con, cohort))
-    for table in (*_OF_SOURCES, *_DERIVED, *_OF_FORECASTS, "cohorts"):
+    for table in (*_OF_SOURCES, *DERIVED_TABLES, *_OF_FORECASTS, "cohorts"):
         con.execute(f"DELETE FROM {table} WHERE cohort = ?", [cohort])
 
 

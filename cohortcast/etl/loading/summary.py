@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from cohortcast.etl.loading.losses import Deleted
 from cohortcast.etl.source import Source
 from cohortcast.etl.unread import Unread, describe
+from cohortcast.schema.scales import describe_equivalents
 from cohortcast.schema.store import Connection
 
 
@@ -53,6 +54,7 @@ def summarise(
 ) -> Ingested:
     issues = "SELECT action, count(*) FROM data_issues WHERE cohort = ? GROUP BY ALL ORDER BY ALL"
     counts = dict(con.execute(issues, [cohort]).fetchall())
+    notes = [*notes, *describe_equivalents(con, [cohort])]
     return Ingested(cohort, changed, *sizes(con, cohort), counts, source.settings.options, notes, deleted or Deleted())
 
 

@@ -62,6 +62,7 @@ def upgrade() -> None:
     _widen_actions()
     _add_measures()
     _add_selections()
+    _add_scales()
     _pack_markers()
     _reword()
     op.execute("UPDATE cohorts SET rules = 1")
@@ -224,6 +225,38 @@ def _add_selections() -> None:
     )
     op.add_column("standing_forecasts", sa.Column("as_of", sa.Date, comment="The date by which what they use had been recorded; NULL if they use everything"))
     op.add_column("standing_forecasts", sa.Column("asked_at", sa.DateTime, comment="When they were asked for, in UTC; a person in several gets the latest"))
+
+
+def _add_scales() -> None:
+    taken, stood_for = "The measure that was taken", "The measure that it stands in for"
+    op.create_table(
+        "own_crosswalks",
+        _key("from_measure", taken),
+        _key("to_measure", stood_for),
+        _key("points", "Each value with its equivalent, as a JSON list; empty if it is off"),
+        sa.Column("reference", sa.String, comment="Where it was published"),
+        sa.PrimaryKeyConstraint("from_measure", "to_measure"),
+        comment="One row per crosswalk that the user added, or switched off",
+    )
+    op.create_table(
+        "own_cutoffs",
+        _key("measure", "The measure"),
+        sa.Column("cutoff", sa.Double, nullable=False, comment="Its cut-off"),
+        sa.PrimaryKeyConstraint("measure"),
+        comment="One row per amyloid cut-off that the user changed",
+    )
+    op.create_table(
+        "equivalents",
+        *_person(),
+        sa.Column("month", sa.Double, nullable=False, comment="The timepoint's month"),
+        _key("measure", stood_for),
+        sa.Column("value", sa.Double, nullable=False, comment="The equivalent"),
+        _key("from_measure", taken),
+        sa.Column("from_value", sa.Double, nullable=False, comment="Its value; a MoCA's has the point for education"),
+        sa.Column("education_unknown", sa.Boolean, comment="True if a MoCA got no point only because education is not known"),
+        sa.PrimaryKeyConstraint("cohort", "participant_id", "month", "measure"),
+        comment="One row per timepoint and measure that it lacks, converted from one that it has. It is an input, never a truth.",
+    )
 
 
 def _add_other_targets() -> None:

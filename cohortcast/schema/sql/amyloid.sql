@@ -1,1 +1,6 @@
-coalesce(av45 > 1.10, pib > 1.47)
+coalesce(
+    {%- for name, rule in SCALES.amyloid.items() %}
+    {{ ', ' if not loop.first }}{{ name }} {{ '>' if rule.positive == 'above' else '<' }}
+        (SELECT cutoff FROM amyloid_cutoffs WHERE measure = '{{ name }}')
+    {%- endfor %}
+)

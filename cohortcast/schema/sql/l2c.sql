@@ -65,7 +65,8 @@ SELECT
     {%- if answers %}
     , target.diagnosis AS target_diagnosis
     {%- for name in L2C_TARGETS %}
-    , target.{{ name }} AS target_{{ name }}
+    , {% if name in L2C_SCORES %}CASE WHEN target.{{ CONVERTED }}{{ name }} = 0 THEN target.{{ name }} END
+    {%- else %}target.{{ name }}{% endif %} AS target_{{ name }}
     {%- endfor %}
     {%- endif %}
 FROM state JOIN {{ targets }} AS target USING ({{ person }})
