@@ -28,6 +28,8 @@ MILD_ROWS = 1200
 # A window needs this many rows for a booster, and as many validation rows to stop early on.
 FEWEST_ROWS = 30
 PATIENCE = 20
+# The rows of `transitions` are the last diagnosis. Its final row, for those with none, has the overall shares.
+_CN, _DEMENTIA, _NO_DIAGNOSIS = 0, 2, 3
 
 
 @dataclass
@@ -98,7 +100,7 @@ class L2CXGBnw(Forecaster):
 
     def forecast(self, panel: Panel) -> pd.DataFrame:
         pairs, features = panel.pairs, self._matrix(panel)
-        last_dx = pairs["mr_dx"].fillna(3).to_numpy(int)
+        last_dx = pairs["mr_dx"].fillna(_NO_DIAGNOSIS).to_numpy(int)
         shares, values = self.arrays["transitions"][last_dx], {}
         for target in self.task.targets:
             found = shares
@@ -108,11 +110,11 @@ class L2CXGBnw(Forecaster):
             last = found.copy()
             for key, rows in self._windows(target, pairs).items():
                 # The booster for people without dementia takes over where the last diagnosis is CN.
-                for name, chosen in [(key, rows), (f"{key}-mild", rows & (last_dx == 0))]:
+                for name, chosen in [(key, rows), (f"{key}-mild", rows & (last_dx == _CN))]:
                     if name in self.boosters and chosen.any():
                         output = self.boosters[name].inplace_predict(features if chosen.all() else features[chosen])
                         found[chosen] = output if scale is None else last[chosen] + output * scale
-        return self.task.frame(shares * (self.arrays["transitions"][3] > 0), values)
+        return self.task.frame(shares * (self.arrays["transitions"][_NO_DIAGNOSIS] > 0), values)
 
     def save(self, folder: Path) -> None:
         super().save(folder)
@@ -183,7 +185,7 @@ class L2CXGBnw(Forecaster):
         def groups(panel: Panel) -> dict[str, np.ndarray]:
             known = ~np.isnan(self._labels(target, panel.pairs))
             found = {key: rows & known for key, rows in self._windows(target, panel.pairs).items()}
-            mild = panel.pairs["mr_dx"].to_numpy() < 2
+            mild = panel.pairs["mr_dx"].to_numpy() < _DEMENTIA
             return found | {
                 f"{key}-mild": rows & mild for key, rows in found.items() if target.column in paper.MILD_ROUNDS
             }
@@ -224,7 +226,7 @@ class L2CXGBnw(Forecaster):
         if plan.device == "cuda" and xgb.build_info()["USE_CUDA"]:
             settings["device"] = "cuda"
         for key, own in sets.items():
-            if own.validation:
+            if own.validation is not None:
                 evals = [(own.validation, "validation")]
                 booster = xgb.train(
                     settings,

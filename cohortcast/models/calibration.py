@@ -67,11 +67,13 @@ def _logits(forecast: pd.DataFrame) -> np.ndarray:
 
 
 def _rescaled(logits: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    return logits * np.exp(numbers[0]) + numbers[1:]
+    log_sharpness, offsets = numbers[0], numbers[1:]
+    return logits * np.exp(log_sharpness) + offsets
 
 
 def _fit_classes(logits: np.ndarray, classes: np.ndarray, shift: bool) -> list[float]:
-    free = np.array([1, shift, shift, shift])
+    """The logarithm of one over the temperature, then each class's offset, which stays 0 without `shift`."""
+    free = np.array([True, shift, shift, shift])
 
     def cost(numbers: np.ndarray) -> float:
         likelihood = log_softmax(_rescaled(logits, numbers * free), axis=1)[np.arange(len(classes)), classes]
@@ -83,7 +85,8 @@ def _fit_classes(logits: np.ndarray, classes: np.ndarray, shift: bool) -> list[f
 
 def _shifted(target: Target, values: np.ndarray, years: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """A score moves in its own unit and a volume by per cent, at once and per year. The trend stops at ten years."""
-    change = numbers[0] + numbers[1] * years.clip(max=10)
+    at_once, per_year = numbers
+    change = at_once + per_year * years.clip(max=10)
     return target.moved(values, change / 100 if target.proportional else change)
 
 

@@ -29,7 +29,9 @@ from cohortcast.schema.catalogue import MARKER
 
 # The years at which a curve may bend. Past the last, it goes on at half its slope.
 KNOTS = np.array([0, 1, 2.5, 5, 9])
-QUANTILES = (0.5, 0.25, 0.05, 0.75, 0.95)
+# Each quantile under the suffix of its column, in the order of the network's outputs, and their weights in the loss.
+QUANTILES = {"": 0.5, "_lower_50": 0.25, "_lower": 0.05, "_upper_50": 0.75, "_upper": 0.95}
+_LOSS_WEIGHTS = [0.5 if suffix else 2 for suffix in QUANTILES]
 # The steps in which a score may go, the coarsest first.
 SCORE_STEPS = (1.0, 0.5)
 
@@ -92,8 +94,8 @@ class Member(Perceptron):
         logits, quantiles = curves(output.unflatten(2, (-1, len(KNOTS))), batch["time"], batch["start"])
         count = value_count(batch["y"])
         classes, change, weight = batch["y"].split([3, count, count], 2)
-        levels, errors = quantiles.new_tensor(QUANTILES), change[..., None] - quantiles
-        pinball = torch.maximum(levels * errors, (levels - 1) * errors) @ quantiles.new_tensor([2, 0.5, 0.5, 0.5, 0.5])
+        levels, errors = quantiles.new_tensor(list(QUANTILES.values())), change[..., None] - quantiles
+        pinball = torch.maximum(levels * errors, (levels - 1) * errors) @ quantiles.new_tensor(_LOSS_WEIGHTS)
         return (pinball * weight).sum(2).mean(1) - (classes * logits).sum(2).mean(1)
 
 
@@ -231,11 +233,10 @@ class L2CDelta(Forecaster):
             coefficients = output.mean(0).unflatten(1, (-1, len(KNOTS)))[row]
             logits, quantiles = curves(coefficients, torch.from_numpy(time), torch.from_numpy(start))
         anchors, change = self._anchors(state)[row], quantiles.double().numpy() * self.arrays["units"][:, None]
-        ends = ["", "_lower_50", "_lower", "_upper_50", "_upper"]
         columns = {
             target.name + end: target.moved(anchors[:, k], change[:, k, quantile])
             for k, target in enumerate(self.task.continuous)
-            for quantile, end in enumerate(ends)
+            for quantile, end in enumerate(QUANTILES)
         }
         shares = softmax_among(logits.double().numpy(), self.arrays["classes"])
         return pd.DataFrame(shares / shares.sum(axis=1, keepdims=True), columns=PROBABILITIES).assign(**columns)

@@ -17,7 +17,7 @@ from cohortcast.models.training.stack import Network, Stack, Tensors, linear
 
 DROPPED = ("time_since_milder", "mr_change_cdr_global")
 # The one-hot columns and their levels; each also gets a last level for "unknown".
-LEVELS: dict[str, tuple[float, ...]] = {
+CATEGORIES: dict[str, tuple[float, ...]] = {
     **dict.fromkeys(["male", "married", "milder"], (0, 1)),
     **dict.fromkeys(["apoe4", "mr_dx", "best_dx", "worst_dx"], (0, 1, 2)),
     **dict.fromkeys(["mr_cdr_global", "high_cdr_global", "low_cdr_global"], (0, 0.5, 1, 2, 3)),
@@ -137,18 +137,18 @@ class L2CFNN(NetworkForecaster):
             # A column that too few training people have stays unknown to the model, whatever a test cohort holds.
             if len(knots):
                 found[f"median.{name}"] = coarse(median)
-                found |= {} if name in LEVELS else {f"knots.{name}": coarse(knots)}
+                if name not in CATEGORIES:
+                    found[f"knots.{name}"] = coarse(knots)
         return found | {f"ranks.{target.name}": rank_table(pooled(target.answer)) for target in train.task.continuous}
 
     def prepare(self, train: Panel) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
         pairs, random = train.pairs, np.random.default_rng(self.plan.seed)
         self.arrays = self.statistics(train)
-        ranked = [
-            rank_targets(
-                np.where(self.arrays[f"ranks.{target.name}"].size, coarse(pairs[target.answer]), np.nan), random
-            )
-            for target in self.task.continuous
-        ]
+        ranked = []
+        for target in self.task.continuous:
+            # A target that too few people have has no table, and is not learnt.
+            known = self.arrays[f"ranks.{target.name}"].size > 0
+            ranked.append(rank_targets(coarse(pairs[target.answer]), random) if known else np.full(len(pairs), np.nan))
         classes, values = train.diagnoses[:, None] == np.arange(3), by_target(ranked, len(pairs))
         y = np.hstack([classes, np.nan_to_num(values), ~np.isnan(values)], dtype=np.float32)
         return {"x": self._inputs(train), "y": y} | train.chances(pairs["person"]), pairs
@@ -174,9 +174,9 @@ class L2CFNN(NetworkForecaster):
         pairs, columns = panel.pairs, list[np.ndarray]()
         for name in (name for name in panel.features if name not in DROPPED):
             seen = f"median.{name}" in self.arrays
-            if name in LEVELS:
+            if name in CATEGORIES:
                 values = pairs[name].to_numpy() if seen else np.full(len(pairs), np.nan)
-                columns += [*(values == level for level in LEVELS[name]), np.isnan(values)]
+                columns += [*(values == level for level in CATEGORIES[name]), np.isnan(values)]
             elif seen and np.ptp(knots := self.arrays[f"knots.{name}"]):
                 columns.append(to_normal(self._filled(pairs, name), knots).astype(np.float32))
             else:

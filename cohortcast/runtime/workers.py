@@ -1,4 +1,7 @@
-"""Running independent tasks on this machine's cores. The data that they share goes to each worker once."""
+"""Running independent tasks on this machine's cores. The data that they share goes to each worker once.
+
+This uses joblib's pool without `joblib.Parallel`, whose workers outlive the call with the participants' data in them.
+"""
 
 import os
 import signal

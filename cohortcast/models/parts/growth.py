@@ -45,7 +45,8 @@ class Growth:
 
         def profile(numbers: np.ndarray) -> tuple[float, "Growth"]:
             """The deviance per visit, with the fixed effects and the noise at their best for this factor."""
-            factor = np.array([[numbers[0], 0], [numbers[1], numbers[2]]])
+            intercept, shared, slope = numbers
+            factor = np.array([[intercept, 0], [shared, slope]])
             posterior, determinants = _posterior(factor, sums.zz)
             explained = sums.zz @ posterior
             zz, zy = sums.zz - explained @ sums.zz, sums.zy - _times(explained, sums.zy)

@@ -86,7 +86,7 @@ def with_pooled_leaves(booster: xgb.Booster, rows: Rows, settings: dict) -> xgb.
 def _steps(gradient: np.ndarray, hessian: np.ndarray, settings: dict) -> np.ndarray:
     """XGBoost's leaf values. As there, a leaf whose hessian is under 1 takes no step."""
     shrunk = np.sign(gradient) * (np.abs(gradient) - settings["alpha"]).clip(0)
-    return -settings["eta"] * shrunk / (hessian + settings["lambda"]) * (hessian >= 1)
+    return np.where(hessian >= 1, -settings["eta"] * shrunk / (hessian + settings["lambda"]), 0)
 
 
 class _Pruner:

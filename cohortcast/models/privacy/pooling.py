@@ -51,11 +51,12 @@ class Pooled:
             corners += [(start, mean), (start + share, mean)] if tied else [(start + share / 2, mean)]
             start += share
         shares, values = np.array(corners).T
-        beyond = reach and reach * self.spread()
+        beyond = reach * self.spread() if reach else 0
         values = np.maximum.accumulate(values)
         # A value that a whole group has, such as a scale's ceiling, is an end already.
-        ends = values[0] - beyond * (shares[0] > 0), values[-1] + beyond * (shares[-1] < start)
-        return np.concatenate([[0], shares / start, [1]]), np.concatenate([ends[:1], values, ends[1:]])
+        lowest = values[0] - beyond if shares[0] > 0 else values[0]
+        highest = values[-1] + beyond if shares[-1] < start else values[-1]
+        return np.concatenate([[0], shares / start, [1]]), np.concatenate([[lowest], values, [highest]])
 
     def cuts(self) -> np.ndarray:
         """The lowest group's mean, and then a point between each two groups."""
@@ -96,7 +97,7 @@ def class_shares(dx: ArrayLike, person: ArrayLike, fewest: int) -> np.ndarray:
     if len(pd.unique(person[rows.any(axis=1)])) < fewest:
         return np.full(3, np.nan)
     people = np.array([len(pd.unique(person[own])) for own in rows.T])
-    counts = rows.sum(axis=0) * (people >= fewest)
+    counts = np.where(people >= fewest, rows.sum(axis=0), 0)
     return rounded_shares(counts / max(counts.sum(), 1), people > 0)
 
 

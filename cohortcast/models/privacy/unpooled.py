@@ -12,7 +12,7 @@ from cohortcast.models.carry_forward import CarryForward
 from cohortcast.models.delta import L2CDelta
 from cohortcast.models.fnn import L2CFNN
 from cohortcast.models.panel import Panel, coarse
-from cohortcast.models.paper import PAPER
+from cohortcast.models.paper import COURSE_SCORES, PAPER
 from cohortcast.models.parts.history import states
 from cohortcast.models.parts.rnn_cell import CLASSES
 from cohortcast.models.parts.scaling import quantile_knots, rank_table
@@ -33,6 +33,8 @@ KINDS = {
     L2CDelta: {"centre", "spread", "whole_scores"},
 }
 Arrays = dict[str, np.ndarray]
+# AD-Map's features are its scores, and then its volumes.
+_SCORES = len(COURSE_SCORES)
 _PER_FEATURE = [f"course.{name}" for name in ("g", "v0", "mixing", "noise_std")]
 _PER_MEASURE = {"mean", "centre", "typical", "typical_age", *_VALUES}
 
@@ -110,10 +112,10 @@ def _blurred(model: Forecaster) -> Arrays:
     match model:
         case L2CXGBnw():
             raise ModelError("its trees do not say how many people are in each leaf")
-        case ADMap() if old["usable"][2:].any():
+        case ADMap() if old["usable"][_SCORES:].any():
             raise ModelError("its scales end at the largest and smallest training volumes")
         case ADMap():
-            ends = np.vstack([old["ends"][:2], np.full_like(old["ends"][2:], np.nan)])
+            ends = np.vstack([old["ends"][:_SCORES], np.full_like(old["ends"][_SCORES:], np.nan)])
             return old | {"ends": ends, "typical_age": _typical(old["typical_age"])}
         case CarryForward():
             return {name: _typical(old[name]) for name in _VALUES} | {"shares": _shares(old["shares"])}

@@ -44,15 +44,15 @@ class NetworkForecaster(Forecaster):
     def fit(self, train: Panel, validation: Panel) -> None:
         search = Search(self.suggest, 0, self.plan, "", "all")
         with torch_settings(self.plan.threads):
-            _train([_Study(self, search, train, validation)], self.plan)
+            _train([_FoldSearch(self, search, train, validation)], self.plan)
         self.arrays = self.from_archive(search.best).arrays
 
     @classmethod
     def tune(cls, folds: list[Fold], plan: Plan) -> list[Tuned]:
         with torch_settings(plan.threads):
-            studies = [_Study(cls(None, plan), cls.search(plan, fold), fold.train, fold.validation) for fold in folds]
-            _train(studies, plan)
-        return [Tuned(study.search.best, study.search.finished) for study in studies]
+            searches = [_FoldSearch(cls(None, plan), cls.search(plan, f), f.train, f.validation) for f in folds]
+            _train(searches, plan)
+        return [Tuned(fold.search.best, fold.search.finished) for fold in searches]
 
     def forecast(self, panel: Panel) -> pd.DataFrame:
         weights = {
@@ -65,7 +65,7 @@ class NetworkForecaster(Forecaster):
         return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(self.plan.device)
 
 
-class _Study:
+class _FoldSearch:
     """One fold's data, prepared once for all of its trials."""
 
     def __init__(self, model: NetworkForecaster, search: Search, train: Panel, validation: Panel) -> None:
@@ -77,10 +77,10 @@ class _Study:
 
 
 @dataclass(eq=False)
-class _Attempt:
-    """A trial in flight."""
+class _RunningTrial:
+    """A trial that is being trained, with its best epoch so far."""
 
-    study: _Study
+    fold: _FoldSearch
     trial: Trial
     model: NetworkForecaster
     network: Network
@@ -89,21 +89,21 @@ class _Attempt:
     best_epoch: int = 0
 
     @classmethod
-    def start(cls, study: _Study, trial: Trial) -> "_Attempt":
-        base = study.model
+    def start(cls, fold: _FoldSearch, trial: Trial) -> "_RunningTrial":
+        base = fold.model
         model = type(base)(base.published | trial.params if trial.params else base.params, base.plan)
         model.task, model.arrays = base.task, base.arrays
         if base.plan.quick and not trial.params:
             # A small cohort gets smaller batches, or an epoch would be only a step or two.
-            rows = len(next(iter(study.data.values())))
+            rows = len(next(iter(fold.data.values())))
             model.params["batch"] = min(model.params["batch"], max(32, 1 << (rows // 16).bit_length()))
-        return cls(study, trial, model, model.network(study.data, model.params, [base.plan.seed, trial.number]))
+        return cls(fold, trial, model, model.network(fold.data, model.params, [base.plan.seed, trial.number]))
 
     def advance(self) -> bool:
         """Score the epoch that just ended, and say whether the trial goes on."""
-        model, search, weights = self.model, self.study.search, self.network.weights
+        model, search, weights = self.model, self.fold.search, self.network.weights
         with torch.no_grad():
-            score = self.study.objective(model.decode({k: w[None] for k, w in weights.items()}, self.study.encoded))
+            score = self.fold.objective(model.decode({k: w[None] for k, w in weights.items()}, self.fold.encoded))
         epoch = len(self.trial.curve) + 1
         if not model.plan.quick:
             self.score, self.weights = score, weights
@@ -127,18 +127,18 @@ class _Attempt:
 
 
 @dataclass(eq=False)
-class _Replay:
+class _ReplayedTrial:
     """A trial that finished before an interruption. It keeps its place for as many epochs as it took then, so that
     the trials in flight beside it are suggested and pruned as they would have been.
     """
 
-    study: _Study
+    fold: _FoldSearch
     trial: Trial
     recorded: Trial
     epoch: int = 0
 
     def advance(self) -> bool:
-        search, curve = self.study.search, self.recorded.curve
+        search, curve = self.fold.search, self.recorded.curve
         self.epoch += 1
         last = self.epoch >= self.recorded.epochs
         for score in curve[self.epoch - 1 : None if last else self.epoch]:
@@ -149,30 +149,33 @@ class _Replay:
         return not last
 
 
-def _train(studies: list[_Study], plan: Plan) -> None:
-    trainer, attempts = Trainer(plan.precision), list[_Attempt | _Replay]()
+def _train(folds: list[_FoldSearch], plan: Plan) -> None:
+    trainer, in_flight = Trainer(plan.precision), list[_RunningTrial | _ReplayedTrial]()
     while True:
-        for study in studies:
-            while sum(a.study is study for a in attempts) < plan.in_flight and (trial := study.search.ask()):
-                with study.search.attempt(trial):
-                    recorded = study.search.recorded(trial)
-                    attempts.append(_Replay(study, trial, recorded) if recorded else _Attempt.start(study, trial))
-        if not attempts:
+        for fold in folds:
+            while sum(each.fold is fold for each in in_flight) < plan.in_flight and (trial := fold.search.ask()):
+                with fold.search.attempt(trial):
+                    recorded = fold.search.recorded(trial)
+                    in_flight.append(
+                        _ReplayedTrial(fold, trial, recorded) if recorded else _RunningTrial.start(fold, trial)
+                    )
+        if not in_flight:
             return
-        training = [attempt for attempt in attempts if isinstance(attempt, _Attempt)]
+        training = [each for each in in_flight if isinstance(each, _RunningTrial)]
         try:
-            for attempt in training:
-                attempt.trial.epochs += 1
-            trainer.train_epoch([attempt.network for attempt in training])
+            for each in training:
+                each.trial.epochs += 1
+            trainer.train_epoch([each.network for each in training])
         except Exception as error:
             # They share their tensors, so none can be trusted.
-            for attempt in training:
-                attempt.study.search.fail(attempt.trial, error)
-                attempts.remove(attempt)
-        attempts = [each for each in attempts if _goes_on(each)]
+            for each in training:
+                each.fold.search.fail(each.trial, error)
+                in_flight.remove(each)
+        in_flight = [each for each in in_flight if _goes_on(each)]
 
 
-def _goes_on(attempt: _Attempt | _Replay) -> bool:
-    with attempt.study.search.attempt(attempt.trial):
-        return attempt.advance()
+def _goes_on(running: _RunningTrial | _ReplayedTrial) -> bool:
+    """False also if it fails."""
+    with running.fold.search.attempt(running.trial):
+        return running.advance()
     return False

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cohortcast.console.files import atomic_write
 from cohortcast.models.panel import FAILED_SCORE, Panel
 from cohortcast.models.training.failures import is_models_own
 
@@ -82,11 +83,9 @@ class Tuned:
     trials: list[Trial]
 
     def write(self, path: Path) -> None:
-        draft = path.with_suffix(".draft")
-        with zipfile.ZipFile(draft, "w") as zip_:
+        with atomic_write(path) as draft, zipfile.ZipFile(draft, "w") as zip_:
             zip_.writestr("model.zip", self.archive)
             zip_.writestr("trials.json", json.dumps([vars(trial) for trial in self.trials]))
-        draft.replace(path)
 
     @classmethod
     def read(cls, path: Path, *, with_model: bool = True) -> Tuned | None:
@@ -100,7 +99,8 @@ class Tuned:
 class Search:
     """Ask for a trial, train it, tell its score. With `count` 0 the only trial is the defaults.
 
-    A resumed search starts again from its first trial, and replays those that it has a record of.
+    A resumed search starts again from its first trial, and replays those that it has a record of. Optuna's journal
+    would not do: it leaves an interrupted trial running for ever, holds no model, and is unreadable after a torn line.
     """
 
     def __init__(self, suggest: Callable[..., Params], count: int, plan: Plan, label: str, target: str) -> None:

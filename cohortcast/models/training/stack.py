@@ -8,7 +8,7 @@ member learns the same alone as in any stack. This module needs only torch and n
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -17,7 +17,10 @@ from torch import Tensor
 Tensors = dict[str, Tensor]
 # Dropout draws rows from a fixed table of masks, which is far cheaper than fresh random numbers.
 MASK_ROWS = 4096
-_BETAS, _EPSILON = (0.9, 0.999), 1e-8
+# Adam's usual constants.
+_MEAN_BETA, _SQUARE_BETA, _EPSILON = 0.9, 0.999, 1e-8
+# torch 2.7 has no public way to ask a CPU about bfloat16.
+BFLOAT16_CHECKS = ("_is_avx512_bf16_supported", "_is_amx_tile_supported")
 
 
 class Network:
@@ -66,6 +69,33 @@ class Network:
     def loss(stack: "Stack", batch: Tensors, present: Tensor) -> Tensor:
         """Each member's loss. Tensors are (member, row, ...), and `present` is 0 in padding rows."""
         raise NotImplementedError
+
+
+class _Factors(NamedTuple):
+    """The optimiser's numbers for a step. The defaults make a member with no rows left stand still."""
+
+    rate: Any = 0
+    decay: Any = 0
+    momentum: Any = 1
+    # Adam: the gradient's share in the running mean and in the running mean square, and the latter's bias correction.
+    mean_share: Any = 0
+    square_share: Any = 0
+    correction: Any = 1
+
+    @classmethod
+    def of(cls, member: Network, steps: int) -> "_Factors":
+        """For each step of a member's next epoch."""
+        rate, decay = member.rates(steps), member.params["decay"]
+        if member.optimiser == "sgd":
+            return cls(rate, decay, momentum=member.params["momentum"])
+        updates = member.updates + 1 + np.arange(steps)
+        return cls(
+            rate=rate / (1 - _MEAN_BETA**updates),
+            decay=rate * decay if member.optimiser == "adamw" else decay,
+            mean_share=1 - _MEAN_BETA,
+            square_share=1 - _SQUARE_BETA,
+            correction=(1 - _SQUARE_BETA**updates) ** -0.5,
+        )
 
 
 def linear(weights: Tensors, name: str, inputs: Tensor) -> Tensor:
@@ -138,40 +168,33 @@ class Stack:
             loss = first.loss(self, batch, all_present[:, step * size : (step + 1) * size])
             for own, gradient in zip(self._gradients, torch.autograd.grad(loss.sum(), leaves), strict=True):
                 own.copy_(gradient)
-            self._update(self._gradient, factors[step])
+            self._update(self._gradient, _Factors(*factors[step]))
         for member, count in zip(self.members, counts, strict=True):
             member.epoch, member.updates = member.epoch + 1, member.updates + count
 
     def _factors(self, counts: list[int]) -> np.ndarray:
-        """The optimiser's factors, as (step, factor, member, 1). A member with no rows left stands still."""
-        factors = np.zeros((max(counts), 5, len(counts), 1), np.float32)
-        factors[:, 4] = 1
+        """The members' `_Factors` in one array, as (step, factor, member, 1)."""
+        factors = np.tile(np.array(_Factors(), np.float32)[:, None, None], (max(counts), 1, len(counts), 1))
         for m, (member, count) in enumerate(zip(self.members, counts, strict=True)):
-            rate, decay, own = member.rates(count), member.params["decay"], factors[:count, :, m, 0]
-            own[:, 0], own[:, 1] = rate, rate * decay if member.optimiser == "adamw" else decay
-            if member.optimiser == "sgd":
-                own[:, 4] = member.params["momentum"]
-            else:
-                updates = member.updates + 1 + np.arange(count)
-                own[:, 0] = rate / (1 - _BETAS[0] ** updates)
-                own[:, 2:] = 1 - _BETAS[0], 1 - _BETAS[1], 0
-                own[:, 4] = (1 - _BETAS[1] ** updates) ** -0.5
+            factors[:count, :, m, 0] = np.column_stack(np.broadcast_arrays(*_Factors.of(member, count)))
         return factors
 
     @torch.no_grad()
-    def _update(self, gradient: Tensor, factors: Tensor) -> None:
+    def _update(self, gradient: Tensor, factors: _Factors) -> None:
         weights, kind = self._flat, self.members[0].optimiser
-        rate, decay, first_share, second_share, last = factors
         if kind == "adamw":
-            weights.mul_(1 - decay)
+            weights.mul_(1 - factors.decay)
         else:
-            gradient.addcmul_(weights, decay)
+            gradient.addcmul_(weights, factors.decay)
         if kind == "sgd":
-            weights.addcmul_(torch.addcmul(gradient, self._moments[0], last, out=self._moments[0]), rate, value=-1)
+            (velocity,) = self._moments
+            torch.addcmul(gradient, velocity, factors.momentum, out=velocity)
+            weights.addcmul_(velocity, factors.rate, value=-1)
         else:
-            mean = self._moments[0].lerp_(gradient, first_share)
-            square = self._moments[1].lerp_(gradient.square_(), second_share)
-            weights.addcdiv_(mean * rate, square.sqrt().mul_(last).add_(_EPSILON), value=-1)
+            mean, square = self._moments
+            mean.lerp_(gradient, factors.mean_share)
+            square.lerp_(gradient.square_(), factors.square_share)
+            weights.addcdiv_(mean * factors.rate, square.sqrt().mul_(factors.correction).add_(_EPSILON), value=-1)
         if self._working is not weights:
             self._working.copy_(weights)
 
@@ -224,7 +247,7 @@ def _groups(networks: Sequence[Network]) -> Iterator[tuple[Network, ...]]:
 
 def fastest_precision(device: str) -> str:
     """bfloat16 on a CPU that multiplies it natively, which is several times faster. A GPU has TF32."""
-    native = any(getattr(torch.cpu, check, bool)() for check in ("_is_avx512_bf16_supported", "_is_amx_tile_supported"))
+    native = any(hasattr(torch.cpu, check) and getattr(torch.cpu, check)() for check in BFLOAT16_CHECKS)
     return "bfloat16" if device == "cpu" and native else "float32"
 
 
