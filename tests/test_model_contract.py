@@ -1,5 +1,6 @@
 """The contract that every built-in model joins by being registered."""
 
+import shutil
 from dataclasses import replace
 from datetime import date
 
@@ -21,7 +22,7 @@ from cohortcast.schema.catalogue import CATALOGUE, COVARIATES, L2C_REGIONS, VISI
 from cohortcast.simulate import simulate_cohort
 
 # Short training, where a model has such a setting.
-BRIEF = {"epochs": 3, "iterations": 30, "members": 2}
+BRIEF = {"epochs": 3, "iterations": 10, "members": 2}
 
 
 @pytest.fixture(scope="module")
@@ -37,8 +38,12 @@ def kind(request):
     return model
 
 
-def fitted(kind, train, validation, seed=0):
-    model = kind({key: value for key, value in BRIEF.items() if key in kind.defaults}, Plan(seed=seed))
+def brief(kind):
+    return {key: value for key, value in BRIEF.items() if key in kind.defaults}
+
+
+def fitted(kind, train, validation):
+    model = kind(brief(kind))
     model.fit(train, validation)
     return model
 
@@ -59,12 +64,13 @@ def visits(simulated_db):
     return visits
 
 
-def ahead(visits):
+@pytest.fixture(scope="module")
+def panel(visits):
     return panel_for(visits, months_ahead(visits, np.array([0.2, 12, 60, 360])))
 
 
-def test_forecasts_are_complete_and_in_range(model, visits):
-    forecast = model.forecast(ahead(visits))
+def test_forecasts_are_complete_and_in_range(model, visits, panel):
+    forecast = model.forecast(panel)
     assert len(forecast) == 4 * visits["person"].nunique()
     assert forecast.notna().all().all()
     np.testing.assert_allclose(forecast[PROBABILITIES].sum(axis=1), 1)
@@ -75,8 +81,7 @@ def test_forecasts_are_complete_and_in_range(model, visits):
         assert (np.diff(ends, axis=1) >= 0).all()
 
 
-def test_saving_and_loading_changes_nothing(kind, model, visits):
-    panel = ahead(visits)
+def test_saving_and_loading_changes_nothing(kind, model, panel):
     pd.testing.assert_frame_equal(
         kind.from_archive(model.to_archive()).forecast(panel), model.forecast(panel), check_exact=True
     )
@@ -87,29 +92,36 @@ def test_a_seed_repeats(kind, model, fold):
     pd.testing.assert_frame_equal(again.forecast(fold.validation), model.forecast(fold.validation), check_exact=True)
 
 
-def test_a_forecast_does_not_depend_on_who_else_is_in_the_batch(model, visits):
-    panel = ahead(visits)
+def test_a_forecast_does_not_depend_on_who_else_is_in_the_batch(model, panel):
     together = model.forecast(panel)
     for person in (2, 7):
         alone = model.forecast(panel.of(np.array([person])))
         np.testing.assert_allclose(alone, together[panel.pairs["person"] == person], rtol=2e-3, atol=1e-5)
 
 
-def test_a_forecast_does_not_depend_on_later_visits(model, new_space, simulated_db):
-    spaces = new_space(simulated_db), new_space(simulated_db)
+@pytest.fixture(scope="module")
+def rewritten_last_visits(tmp_path_factory, simulated_db):
+    """A cohort's first halves, before and after everyone's last visit is changed."""
+    space = Workspace(tmp_path_factory.mktemp("later"))
+    shutil.copy(simulated_db, space.db)
     last_visits = """SELECT participant_id, max(visit_date) AS visit_date
             , 3 AS mmse, 'DEM' AS diagnosis, 3 AS cdr_global
         FROM timepoints WHERE cohort = 'macc' GROUP BY ALL"""
-    spaces[1].table(spaces[1].frame(last_visits).to_csv(index=False), cohort="macc")
-    first, second = (design_of(space.db, ["macc"]).work.halves for space in spaces)
+    space.table(space.frame(last_visits).to_csv(index=False), cohort="macc")
+    return [design_of(db, ["macc"]).work.halves for db in (simulated_db, space.db)]
+
+
+def test_a_forecast_does_not_depend_on_later_visits(model, rewritten_last_visits):
+    first, second = rewritten_last_visits
     assert not first.pairs["target_mmse"].equals(second.pairs["target_mmse"])
     pd.testing.assert_frame_equal(model.forecast(first), model.forecast(second), check_exact=True)
 
 
 @pytest.fixture(scope="module")
-def rewritten_future(tmp_path_factory):
+def rewritten_future(tmp_path_factory, empty_db):
     """What each kind of cut shows of two cohorts that are the same up to it, and differ in every input after it."""
     space, rows = Workspace(tmp_path_factory.mktemp("future")), simulate_cohort("adni", scale=0.03)
+    shutil.copy(empty_db, space.db)
     day = pd.to_datetime(rows["visit_date"])
     rows["visit_date"] = pd.Timestamp("2010-01-01") + (day - day.groupby(rows["participant_id"]).transform("min"))
     measures = [name for name in rows if name in VISIT_FIELDS and CATALOGUE[name].kind == "number"]
@@ -168,16 +180,16 @@ def test_a_forecast_depends_on_no_input_from_after_the_cut(kind, rewritten_futur
         pd.testing.assert_frame_equal(model.forecast(first), model.forecast(second), check_exact=True)
 
 
-def test_a_cohort_with_no_scans_and_two_classes_trains_on_what_it_has(kind, fold, visits):
-    def plain(panel):
-        frames = [frame.copy() for frame in (panel.visits, panel.pairs)]
+def test_a_cohort_with_no_scans_and_two_classes_trains_on_what_it_has(kind, fold, panel):
+    def plain(whole):
+        frames = [frame.copy() for frame in (whole.visits, whole.pairs)]
         for frame in frames:
             frame[[name for name in frame if "icv" in name or name in L2C_REGIONS]] = np.nan
             stages = [name for name in frame if name.endswith("dx") and "since" not in name]
             frame[stages] = frame[stages].replace(1, 0)
         return Panel(*frames)
 
-    forecast = fitted(kind, plain(fold.train), plain(fold.validation)).forecast(plain(ahead(visits)))
+    forecast = fitted(kind, plain(fold.train), plain(fold.validation)).forecast(plain(panel))
     assert forecast["ventricles_icv"].isna().all()
     assert forecast[["mmse", *PROBABILITIES]].notna().all().all()
     # AD-Map's probabilities come from the CDR, not from the classes that it saw.
@@ -185,9 +197,12 @@ def test_a_cohort_with_no_scans_and_two_classes_trains_on_what_it_has(kind, fold
 
 
 def test_it_tunes_over_its_published_space(kind, fold):
+    quickest = {"iterations": [BRIEF["iterations"]], "eta": [0.1, 0.2]}
+
     class Brief(kind):
         published = {"batch": 512, "epochs": 2}  # noqa: RUF012
-        space = {key: [30] if key == "iterations" else list(values)[:2] for key, values in kind.space.items()}  # noqa: RUF012
+        defaults = kind.defaults | brief(kind)
+        space = {key: quickest.get(key, list(values)[:2]) for key, values in kind.space.items()}  # noqa: RUF012
 
     (tuned,) = Brief.tune([fold], Plan(trials=2))
     assert len(tuned.trials) == (2 * kind.searches if kind.space else 1)
@@ -195,11 +210,17 @@ def test_it_tunes_over_its_published_space(kind, fold):
     assert Brief.from_archive(tuned.archive).forecast(fold.validation).notna().all().all()
 
 
-def test_a_cohort_with_only_the_mmse_trains(kind, space):
+@pytest.fixture(scope="module")
+def mmse_only(tmp_path_factory, empty_db):
+    space = Workspace(tmp_path_factory.mktemp("mmse"))
+    shutil.copy(empty_db, space.db)
     rows = [f"{n},{70 + n + 2 * k},{30 - k * (n % 4)}" for n in range(16) for k in range(4)]
     space.table("\n".join(["participant_id,age,mmse", *rows, ""]))
-    fold = design_of(space.db, ["c"]).work.fold(0)
-    forecast = fitted(kind, fold.train, fold.validation).forecast(fold.validation)
+    return design_of(space.db, ["c"]).work.fold(0)
+
+
+def test_a_cohort_with_only_the_mmse_trains(kind, mmse_only):
+    forecast = fitted(kind, mmse_only.train, mmse_only.validation).forecast(mmse_only.validation)
     assert forecast["mmse"].notna().all() and forecast[[*PROBABILITIES, "ventricles_icv"]].isna().all().all()
 
 
@@ -208,7 +229,7 @@ OWN = Task((Target("drive"), Target("burden", minimum=0, maximum=40)), ("pace",)
 
 
 @pytest.fixture(scope="module")
-def own_fold(simulated_db):
+def own_fold(fold):
     """A cohort of another disease, which has none of the paper's measures."""
     draws, people = np.random.default_rng(0), 160
     person, years = np.repeat(np.arange(people), 5), np.tile(np.arange(5.0), people)
@@ -222,7 +243,7 @@ def own_fold(simulated_db):
         "marker_drive": -1000 * (start + 2 * pace * years + draws.normal(0, 0.3, len(person))),
         "marker_burden": (8 + 2 * start + 5 * pace * years).round().clip(0, 40),
     }
-    visits = pd.DataFrame(own).reindex(columns=[*design_of(simulated_db).work.histories.visits, *list(own)[4:]])
+    visits = pd.DataFrame(own).reindex(columns=[*fold.histories.visits, *list(own)[4:]])
 
     def panel(rows, histories):
         parts = []

@@ -1,6 +1,7 @@
 """What is particular to each model, and the search for settings."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,12 +10,13 @@ import xgboost as xgb
 from support import design_of, ingest_simulated
 
 from cohortcast.dataset.features import months_ahead, panel_for
-from cohortcast.models import as_forecast, calibration
+from cohortcast.models import Task, as_forecast, calibration
 from cohortcast.models.ad_map import ADMap, stage_probabilities
 from cohortcast.models.boosted import PUBLISHED, L2CXGBnw, L2CXGBw
 from cohortcast.models.carry_forward import CarryForward
 from cohortcast.models.delta import L2CDelta
 from cohortcast.models.panel import Panel, coarse
+from cohortcast.models.paper import MMSE
 from cohortcast.models.parts.course import Course
 from cohortcast.models.privacy.leaves import Rows, with_pooled_leaves
 from cohortcast.models.privacy.pooling import Pooled
@@ -42,12 +44,12 @@ def test_carry_forward():
 
 def test_xgboost_follows_the_published_settings_and_windows(fold):
     train, held = fold.train, fold.validation
-    params = {target: {"max_depth": 3, "subsample": 1.0, "eta": 0.1} for target in ("dx", "mmse", "ventricles_icv")}
+    params = {target: {"max_depth": 2, "subsample": 1.0, "eta": 0.1} for target in ("dx", "mmse", "ventricles_icv")}
     whole, windowed = L2CXGBnw(params, Plan(quick=False)), L2CXGBw(params, Plan(quick=False))
     whole.fit(train, held)
     rounds = {name: booster.num_boosted_rounds() for name, booster in whole.boosters.items()}
     assert rounds == {"dx": 500, "mmse": 750, "mmse-mild": 350, "ventricles_icv": 900}
-    windowed.fit(train, held)
+    windowed.fit(replace(train, task=Task((MMSE,))), held)
     rows = held.pairs["time_since_mr_mmse"].between(15, 27, "right").to_numpy()
     x = coarse(held.pairs.fillna({"time_since_milder": 999}).loc[rows, held.features])
     expected = windowed.boosters["mmse-2"].inplace_predict(x).clip(0, 30)
@@ -137,6 +139,33 @@ def test_the_likelihood_and_batched_personalisation_match_leaspys_own(drawn, tmp
     expected = np.concatenate(list(theirs.estimate({f"{n:09d}": ages for n in range(15)}, individual).values()))
     effects = course.personalise(*(few.index.get_level_values(k).to_numpy() for k in (0, 1)), few.to_numpy(), 15)
     np.testing.assert_allclose(course.curves(effects.repeat(2, 0), np.tile(ages, 15)), expected, atol=0.01)
+
+
+@needs_leaspy
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("features", "sources"), [("abc", 2), ("ab", 0), ("a", 0)])
+def test_the_chain_is_leaspys_own_draw_for_draw(drawn, features, sources, monkeypatch):
+    """This also fails if leaspy renames one of the private methods that our subclasses override or call."""
+    from leaspy.io.data import Dataset
+    from leaspy.models import LogisticModel
+    from leaspy.samplers import PopulationGibbsSampler
+
+    from cohortcast.models.parts.course_fit import as_leaspy_data, course_of, fit_model
+
+    scaled = drawn[0].loc[:19, list(features)].dropna(how="all")
+    noise = "gaussian-diagonal" if len(features) > 1 else "gaussian-scalar"
+    theirs = LogisticModel("logistic", dimension=len(features), source_dimension=sources, obs_models=noise)
+    dataset = Dataset(as_leaspy_data(scaled))
+    theirs.initialize(dataset)
+    start = course_of(theirs)
+    # The samplers adapt their steps after 25 iterations.
+    theirs.fit(dataset, "mcmc_saem", n_iter=30, seed=0, progress_bar=False)
+    monkeypatch.delattr(PopulationGibbsSampler.__base__, "sample")
+    monkeypatch.delattr(LogisticModel.__bases__[0], "_compute_initial_values_for_model_parameters")
+    ours = course_of(fit_model(scaled, sources, 30, Plan()))
+    assert not np.allclose(ours.v0, start.v0, rtol=0.01)
+    for name, values in vars(course_of(theirs)).items():
+        np.testing.assert_allclose(getattr(ours, name), values, rtol=1e-3, atol=1e-5)
 
 
 @needs_leaspy

@@ -16,7 +16,7 @@ from cohortcast.models.parts.rnn_cell import Recurrent
 from cohortcast.models.privacy.pooling import Pooled
 from cohortcast.models.rnn import MinimalRNN
 from cohortcast.models.training.search import Plan
-from cohortcast.models.training.stack import Stack
+from cohortcast.models.training.stack import BFLOAT16_CHECKS, Stack
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 FNN = {
@@ -146,6 +146,11 @@ def test_bfloat16_training_reaches_the_same_accuracy(work):
         model.fit(fold.train, fold.validation)
         errors.append((model.forecast(fold.train)["mmse"] - fold.train.pairs["target_mmse"]).abs().mean())
     assert errors[0] != errors[1] and errors[1] == pytest.approx(errors[0], rel=0.1)
+
+
+def test_torch_still_has_the_private_checks_for_bfloat16():
+    """Without them, training would fall back to float32 and say nothing."""
+    assert all(getattr(torch.cpu, check)() in (True, False) for check in BFLOAT16_CHECKS)
 
 
 def test_skipping_idle_epochs_changes_no_forecast(work):

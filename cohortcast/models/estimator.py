@@ -75,7 +75,12 @@ class Wrapped(Forecaster):
 
     def load(self, folder: Path) -> None:
         super().load(folder)
-        self.fitted = pickle.loads((folder / PICKLE).read_bytes())
+        if not (saved := (folder / PICKLE).read_bytes()):
+            raise ModelError(
+                f"The fitted {self.name} was deleted when one of its training people withdrew, since an estimator "
+                "may keep their values. Run 'benchmark' again, and use that run."
+            )
+        self.fitted = pickle.loads(saved)
 
     def _last(self, target: Target, panel: Panel) -> np.ndarray:
         return last_or_typical(panel.pairs[f"mr_{target.column}"].to_numpy(), self.arrays[target.column])
@@ -102,7 +107,17 @@ def is_estimator(model: object) -> bool:
 
 
 def holds_estimator(archive: bytes) -> bool:
-    return PICKLE in zipfile.ZipFile(io.BytesIO(archive)).namelist()
+    file = io.BytesIO(archive)
+    return zipfile.is_zipfile(file) and PICKLE in zipfile.ZipFile(file).namelist()
+
+
+def without_estimators(archive: bytes) -> bytes:
+    """The same archive with an empty pickle, so that loading it can say why there is no model."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(archive)) as old, zipfile.ZipFile(buffer, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, b"" if name == PICKLE else old.read(name))
+    return buffer.getvalue()
 
 
 def wrap(model: Any) -> type[Forecaster]:
