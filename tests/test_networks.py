@@ -12,7 +12,7 @@ from support import design_of
 
 from cohortcast.models.fnn import L2CFNN, Perceptron
 from cohortcast.models.parts import scaling
-from cohortcast.models.parts.rnn_cell import Recurrent
+from cohortcast.models.parts.rnn_training import Recurrent
 from cohortcast.models.privacy.pooling import Pooled
 from cohortcast.models.rnn import MinimalRNN
 from cohortcast.models.training.search import Plan

@@ -7,7 +7,8 @@ import pandas as pd
 
 from cohortcast.models.panel import Panel
 from cohortcast.models.paper import RNN_MEASURES
-from cohortcast.models.parts.rnn_cell import CLASSES, Months, Recurrent, roll_out
+from cohortcast.models.parts.rnn_cell import CLASSES, Months, roll_out
+from cohortcast.models.parts.rnn_training import Recurrent
 from cohortcast.models.privacy.pooling import Pooled, class_shares, where_known
 from cohortcast.models.training.failures import ModelError
 from cohortcast.models.training.networks import NetworkForecaster

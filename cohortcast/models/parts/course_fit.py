@@ -1,4 +1,7 @@
-"""Fitting a disease course with leaspy's MCMC-SAEM. This is the only module that imports leaspy."""
+"""Fitting a disease course with leaspy's MCMC-SAEM. This is the only module that imports leaspy.
+
+The subclasses only save time. They use private methods of leaspy's, so a test holds their chain to leaspy's own.
+"""
 
 import io
 import math
