@@ -27,7 +27,7 @@ BRIEF = {"epochs": 3, "iterations": 10, "members": 2}
 
 @pytest.fixture(scope="module")
 def fold(simulated_db):
-    return design_of(simulated_db).work.fold(0)
+    return design_of(simulated_db).cv.fold(0)
 
 
 @pytest.fixture(scope="module", params=BUILT_IN)
@@ -108,7 +108,7 @@ def rewritten_last_visits(tmp_path_factory, simulated_db):
             , 3 AS mmse, 'DEM' AS diagnosis, 3 AS cdr_global
         FROM timepoints WHERE cohort = 'macc' GROUP BY ALL"""
     space.table(space.frame(last_visits).to_csv(index=False), cohort="macc")
-    return [design_of(db, ["macc"]).work.halves for db in (simulated_db, space.db)]
+    return [design_of(db, ["macc"]).cv.halves for db in (simulated_db, space.db)]
 
 
 def test_a_forecast_does_not_depend_on_later_visits(model, rewritten_last_visits):
@@ -166,9 +166,9 @@ def rewritten_future(tmp_path_factory, empty_db):
         cohortcast.define("mixed", "gait + coalesce(fdg, 0) + coalesce(age, 0)", db=space.db)
         with store.read(space.db) as con:
             dated = visits_by_date(con, name, date(2011, 1, 1), task)
-        work = design_of(space.db, [name], landmark=12, markers=markers).work
-        seen.append([work.halves.blind(), panel_for(dated, months_ahead(dated, np.array([6.0])), task)])
-    return work.fold(0), seen
+        cv = design_of(space.db, [name], landmark=12, markers=markers).cv
+        seen.append([cv.halves.blind(), panel_for(dated, months_ahead(dated, np.array([6.0])), task)])
+    return cv.fold(0), seen
 
 
 def test_a_forecast_depends_on_no_input_from_after_the_cut(kind, rewritten_future):
@@ -216,7 +216,7 @@ def mmse_only(tmp_path_factory, empty_db):
     shutil.copy(empty_db, space.db)
     rows = [f"{n},{70 + n + 2 * k},{30 - k * (n % 4)}" for n in range(16) for k in range(4)]
     space.table("\n".join(["participant_id,age,mmse", *rows, ""]))
-    return design_of(space.db, ["c"]).work.fold(0)
+    return design_of(space.db, ["c"]).cv.fold(0)
 
 
 def test_a_cohort_with_only_the_mmse_trains(kind, mmse_only):

@@ -27,7 +27,7 @@ needs_leaspy = pytest.mark.skipif(bool(ADMap.unavailable()), reason="leaspy is n
 
 @pytest.fixture(scope="module")
 def fold(simulated_db):
-    return design_of(simulated_db, folds=8).work.fold(0)
+    return design_of(simulated_db, folds=8).cv.fold(0)
 
 
 def test_carry_forward():
@@ -184,9 +184,9 @@ def test_ad_map_gives_the_population_curve_to_a_person_with_no_value_and_counts_
 
 def test_deltas_intervals_cover_and_widen_with_the_horizon_and_with_thin_histories(space):
     ingest_simulated(space, "adni", 0.5, seed=7)
-    work = design_of(space.db, folds=4).work
-    model, test = L2CDelta(), work.halves.of(work.tested_by(0))
-    model.fit(work.fold(0).train, work.fold(0).validation)
+    cv = design_of(space.db, folds=4).cv
+    model, test = L2CDelta(), cv.halves.of(cv.tested_by(0))
+    model.fit(cv.fold(0).train, cv.fold(0).validation)
     forecast = model.forecast(test)
     for name in ("mmse", "ventricles_icv"):
         truth = test.pairs[f"target_{name}"].dropna()

@@ -41,8 +41,8 @@ RNN = {
 
 
 @pytest.fixture(scope="module")
-def work(simulated_db):
-    return design_of(simulated_db).work
+def cv(simulated_db):
+    return design_of(simulated_db).cv
 
 
 def data_for(kind, fold, device="cpu"):
@@ -55,15 +55,15 @@ def copy_into(layer, weights, name):
         layer.bias.data = weights[f"{name}_bias"][0].clone()
 
 
-def test_the_fnn_has_the_papers_101_inputs(work):
-    assert data_for(L2CFNN, work.fold(0))["x"].shape[1] == 101
+def test_the_fnn_has_the_papers_101_inputs(cv):
+    assert data_for(L2CFNN, cv.fold(0))["x"].shape[1] == 101
 
 
 @pytest.mark.parametrize(
     ("name", "optimiser"), [("sgd", torch.optim.SGD), ("adam", torch.optim.Adam), ("adamw", torch.optim.AdamW)]
 )
-def test_training_matches_a_plain_torch_loop(work, name, optimiser):
-    data, kind = data_for(L2CFNN, work.fold(0)), type("Member", (Perceptron,), {"optimiser": name})
+def test_training_matches_a_plain_torch_loop(cv, name, optimiser):
+    data, kind = data_for(L2CFNN, cv.fold(0)), type("Member", (Perceptron,), {"optimiser": name})
     params = FNN | {"rate": 0.05 if name == "sgd" else 1e-3}
     member, twin, plain = kind(data, params, 1), kind(data, params, 1), PlainFNN(101, FNN["widths"], 0.05, 0)
     for layer, key in zip(plain.linears, ["layer0", "layer1", "head"], strict=True):
@@ -83,8 +83,8 @@ def test_training_matches_a_plain_torch_loop(work, name, optimiser):
     torch.testing.assert_close(member.weights["layer0"], plain.linears[0].weight.data.T, atol=2e-5, rtol=1e-4)
 
 
-def test_the_rnns_loss_and_gradients_match_plain_autograd(work):
-    data = data_for(MinimalRNN, work.fold(0))
+def test_the_rnns_loss_and_gradients_match_plain_autograd(cv):
+    data = data_for(MinimalRNN, cv.fold(0))
     member, plain = Recurrent(data, RNN, 1), PlainRNN(11, 12, 2)
     rows = member.order()[:32]
     batch = {name: values[rows] for name, values in data.items()}
@@ -117,8 +117,8 @@ def test_the_rnns_loss_and_gradients_match_plain_autograd(work):
         (MinimalRNN, [RNN, RNN | {"width": 20, "input_dropout": 0.0}, RNN | {"recurrent_dropout": 0.0, "rate": 1e-4}]),
     ],
 )
-def test_a_stacked_member_matches_the_same_model_trained_alone(work, model, variants, device):
-    tables = [data_for(model, work.fold(number), device) for number in range(3)]
+def test_a_stacked_member_matches_the_same_model_trained_alone(cv, model, variants, device):
+    tables = [data_for(model, cv.fold(number), device) for number in range(3)]
     tables[1] = {name: values[: len(values) // 2] for name, values in tables[1].items()}
     together, alone = ([model.network(tables[k], params, k) for k, params in enumerate(variants)] for _ in range(2))
     # Regrouping between epochs, as when a trial is pruned, must lose nothing either.
@@ -132,15 +132,15 @@ def test_a_stacked_member_matches_the_same_model_trained_alone(work, model, vari
         torch.testing.assert_close(stacked.weights, single.weights, atol=1e-4, rtol=1e-3)
 
 
-def test_dropout_keeps_the_mean(work):
-    stack = Stack([Perceptron(data_for(L2CFNN, work.fold(0)), FNN | {"dropout": 0.3}, 0)])
+def test_dropout_keeps_the_mean(cv):
+    stack = Stack([Perceptron(data_for(L2CFNN, cv.fold(0)), FNN | {"dropout": 0.3}, 0)])
     stack.train_epoch()
     mask = stack.mask(0, 256, 128)
     assert (mask.mean().item(), (mask == 0).float().mean().item()) == pytest.approx((1, 0.3), abs=0.02)
 
 
-def test_bfloat16_training_reaches_the_same_accuracy(work):
-    fold, errors = work.fold(0), []
+def test_bfloat16_training_reaches_the_same_accuracy(cv):
+    fold, errors = cv.fold(0), []
     for precision in ("float32", "bfloat16"):
         model = L2CFNN({"epochs": 4}, Plan(quick=False, precision=precision))
         model.fit(fold.train, fold.validation)
@@ -153,12 +153,12 @@ def test_torch_still_has_the_private_checks_for_bfloat16():
     assert all(getattr(torch.cpu, check)() in (True, False) for check in BFLOAT16_CHECKS)
 
 
-def test_skipping_idle_epochs_changes_no_forecast(work):
+def test_skipping_idle_epochs_changes_no_forecast(cv):
     class Diligent(L2CFNN):
         def idle(self, network):
             return False
 
-    fold, params = work.fold(0), FNN | {"gamma": 0.1, "epochs": 25}
+    fold, params = cv.fold(0), FNN | {"gamma": 0.1, "epochs": 25}
     models = [kind(params, Plan(quick=False)) for kind in (L2CFNN, Diligent)]
     for model in models:
         model.fit(fold.train, fold.validation)

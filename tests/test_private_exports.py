@@ -81,7 +81,7 @@ def planted(tmp_path_factory, empty_db):
     cohortcast.benchmark("c", models=list(MODELS.values()), run="r", folds=4, workers=1, db=space.db)
     for name, kind in MODELS.items():
         cohortcast.export("r", kind.__name__, space.folder / f"{name}.zip", db=space.db)
-    space.work = design_of(space.db, ["c"]).work
+    space.cv = design_of(space.db, ["c"]).cv
     space.volumes = space.frame("SELECT DISTINCT icv FROM timepoints WHERE icv IS NOT NULL")["icv"]
     return space
 
@@ -107,7 +107,7 @@ def test_no_number_is_near_an_extreme_person_or_a_measure_that_three_people_have
 
 @pytest.mark.parametrize("name", ["l2c-xgbnw", "l2c-xgbw"])
 def test_every_leaf_has_ten_people_and_no_split_is_on_a_rare_measure(planted, name):
-    trains, model = [planted.work.fold(fold).train for fold in range(4)], MODELS[name]()
+    trains, model = [planted.cv.fold(fold).train for fold in range(4)], MODELS[name]()
     boosters, leaves = contents(planted.folder / f"{name}.zip")[2], 0
     for (fold, key), booster in boosters.items():
         train = trains[fold]

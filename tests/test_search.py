@@ -42,7 +42,7 @@ class Tiny(L2CFNN):
 
 @pytest.fixture(scope="module")
 def fold(simulated_db):
-    return design_of(simulated_db, ["macc"]).work.fold(0)
+    return design_of(simulated_db, ["macc"]).cv.fold(0)
 
 
 @pytest.mark.parametrize("in_flight", [1, 4])

@@ -12,11 +12,13 @@ from cohortcast.models.parts.rnn_training import Recurrent
 from cohortcast.models.privacy.pooling import Pooled, class_shares, where_known
 from cohortcast.models.training.failures import ModelError
 from cohortcast.models.training.networks import NetworkForecaster
-from cohortcast.models.training.stack import Tensors
+from cohortcast.models.training.stack import Tensors, torch_settings
 from cohortcast.schema.catalogue import L2C_MEASURES, MARKER
 
 _DROPOUTS = [0.0, 0.1, 0.2, 0.3, 0.4, 0.5]
 _FORECAST_PEOPLE = 2048
+# Threads wait for each other several times a month, which costs more than they save on a few people.
+_PEOPLE_PER_THREAD = 256
 # Some people's months, which of the panel's pairs are theirs, and where each lies among the months.
 Chunk = tuple[Months, np.ndarray, np.ndarray]
 
@@ -91,7 +93,9 @@ class MinimalRNN(NetworkForecaster):
         start = self.arrays["start"]
         output = np.empty((sum(len(pairs) for _, pairs, _ in encoded), len(start)))
         for months, pairs, places in encoded:
-            output[pairs] = roll_out(weights, months, self.tensor(start)[None, None]).filled[0, places].cpu().numpy()
+            with torch_settings(min(self.plan.threads, 1 + months.active[0] // _PEOPLE_PER_THREAD)):
+                rolled = roll_out(weights, months, self.tensor(start)[None, None])
+            output[pairs] = rolled.filled[0, places].cpu().numpy()
         values = dict(
             zip(self.measures, (output[:, CLASSES:] * self.arrays["sd"] + self.arrays["mean"]).T, strict=True)
         )
