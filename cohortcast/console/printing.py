@@ -9,11 +9,12 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
+from cohortcast.console.files import atomic_write
 from cohortcast.errors import UserError
 
 if TYPE_CHECKING:
@@ -26,22 +27,18 @@ _NUMBER = re.compile(r"[+-]?[0-9]*\.?[0-9]+([eE][+-]?[0-9]+)?")
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write, which then takes the path's place, so that nobody finds half a file."""
-    draft = path.with_name(f".cohortcast-{os.urandom(4).hex()}.draft")
+    """An atomic write of a file that the user named."""
     try:
-        if path.exists():
-            if not path.is_file() or not os.access(path, os.W_OK):
-                raise UserError(f"Cannot write {path}: it is read-only, or no ordinary file. Give another name.")
-            # A file that was kept private stays so.
-            draft.touch(0o600)
-            shutil.copymode(path, draft)
-        yield draft
-        draft.replace(path)
+        with atomic_write(path) as draft:
+            if path.exists():
+                if not path.is_file() or not os.access(path, os.W_OK):
+                    raise UserError(f"Cannot write {path}: it is read-only, or no ordinary file. Give another name.")
+                # A file that was kept private stays so.
+                draft.touch(0o600)
+                shutil.copymode(path, draft)
+            yield draft
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror or error}. Mend that, or write elsewhere.") from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
 
 
 def printable(text: str) -> str:

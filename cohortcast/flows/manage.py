@@ -16,6 +16,7 @@ from cohortcast.etl.loading.ids import other_spellings
 from cohortcast.etl.loading.summary import sizes
 from cohortcast.evaluation import run_record
 from cohortcast.evaluation.stored_runs import delete_run, read_runs
+from cohortcast.forecasting.withdrawal import deleting_estimators
 from cohortcast.runtime.arguments import checked
 from cohortcast.schema import store
 
@@ -60,7 +61,8 @@ def withdraw(cohort: str, ids: str | int | Sequence[str | int], *, db: store.Dat
     if people:
         with store.write(db, rewrite=True) as con:
             store_paths(con, store.locate(db))
-            cohorts = erasure.withdraw_everywhere(con, cohort, people)
+            with deleting_estimators(con, db):
+                cohorts = erasure.withdraw_everywhere(con, cohort, people)
             selections.renew_selections(con)
         # A failed scheduled refresh may have quoted one of their cells there.
         store.beside(store.locate(db), "refresh.log").unlink(missing_ok=True)
