@@ -27,7 +27,7 @@ def test_refresh_names_all_that_ingest_would(new_space):
         "week2.csv": "Clinic export\nparticipant_id,visit_date,mmse,gait,\na,2021-01-20,27,1.1,x\n",
         "notes.txt": "Ask in room 4\n",
         "copy.csv": HEAD + "a,2020-01-20,29\n",
-        "week3.sav": b"$FL2",
+        "week3.rar": b"Rar!",
     }
     live, whole = new_space(), new_space()
     for space in (live, whole):
@@ -37,20 +37,20 @@ def test_refresh_names_all_that_ingest_would(new_space):
         live.write(f"export/{name}", text)
     said = str(whole.export("table", files))
     assert said in live.run("refresh").stdout
-    assert all(name in said for name in ("notes.txt", "copy.csv", "an SPSS file: week3.sav", "gait, column 5"))
+    assert all(name in said for name in ("notes.txt", "copy.csv", "other than a zip: week3.rar", "gait, column 5"))
     assert live.rows("SELECT file, line, column_name FROM unread WHERE file = 'week2.csv' ORDER BY ALL") == [
         ("week2.csv", 1, None),
         ("week2.csv", None, "column 5"),
         ("week2.csv", None, "gait"),
     ]
     assert str(whole.ingest("table", "export")) == said.replace(".\n", ", unchanged.\n", 1)
-    live.write("export/week4.dta", b"")
-    assert "week4.dta" in str(live.refresh())
+    live.write("export/week4.7z", b"")
+    assert "week4.7z" in str(live.refresh())
 
 
 def test_a_format_that_cannot_be_opened_is_refused_by_its_name(space):
-    with space.refusing("v.dta is a Stata file"):
-        space.table(b"<stata_dta>", "v.dta")
+    with space.refusing("v.numbers is a Numbers file"):
+        space.table(b"PK", "v.numbers")
 
 
 def test_sheets_are_tables_like_the_files_of_a_folder(space):

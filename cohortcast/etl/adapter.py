@@ -11,11 +11,14 @@ from cohortcast.etl.files.cells import DateOrderError, Sheet
 from cohortcast.etl.files.ignoring import IGNORED
 from cohortcast.etl.files.listing import TABLES, Export, list_files
 from cohortcast.etl.files.sheets import Header, read_body
+from cohortcast.etl.labels import declared
 from cohortcast.etl.mapping import Mapping, Option, Table
 from cohortcast.etl.recognition import Recognition, Survey
+from cohortcast.etl.redcap import repeat_columns
 from cohortcast.etl.rows import CELL, Rows, Shape, has_any
 from cohortcast.etl.rules import apply_table
 from cohortcast.etl.unread import NO_RULE, Unread
+from cohortcast.etl.waves import apply_waves, by_wave, joined
 from cohortcast.schema.catalogue import CATALOGUE, MARKER, TIMES, VISIT_FIELDS
 
 __all__ = ["Adapter", "MappingAdapter", "Survey", "read_table"]
@@ -74,22 +77,24 @@ class MappingAdapter(Adapter):
         read: dict[int, Rows] = {}
         waiting: dict[int, Sheet] = {}
         export.dates.all_seen = len(jobs) == 1
-        tables = [spelt_out(self.mapping.tables[name], header, export) for name, header in jobs]
-        for at, ((name, header), table) in enumerate(zip(jobs, tables, strict=True)):
+        tables = [_fitted(self.mapping.tables[name], header, export) for name, header in jobs]
+        for at, ((name, header), waves) in enumerate(zip(jobs, tables, strict=True)):
+            table = joined(waves)
             positions = used_columns(table, header, export)
             sheet = Sheet(
                 header, read_body(header, positions, export.encoding, keep_overlong=table.keep_overlong), export
             )
             try:
-                read[at] = self._apply(name, table, sheet)
+                read[at] = self._apply(name, waves, sheet)
             except DateOrderError:
                 waiting[at] = sheet
         export.dates.all_seen = True
         read |= {at: self._apply(jobs[at][0], tables[at], sheet) for at, sheet in waiting.items()}
         return [read[at] for at in range(len(jobs))]
 
-    def _apply(self, name: str, table: Table, sheet: Sheet) -> Rows:
-        rows = apply_table(name, table, sheet)
+    def _apply(self, name: str, waves: list[Table], sheet: Sheet) -> Rows:
+        table, written = joined(waves), self.mapping.tables[name]
+        rows = apply_waves(name, written, waves, sheet) if written.is_wide else apply_table(name, table, sheet)
         rows.shapes = [shape_of(name, table, sheet.header, sheet.export)]
         if table.people and (times := [name for name in TIMES if name in rows.frame]):
             # The last row wins, and it must be the earliest.
@@ -103,13 +108,19 @@ class MappingAdapter(Adapter):
         return rows
 
 
+def _fitted(table: Table, header: Header, export: Export) -> list[Table]:
+    """A table's rules for this header: one set, or one for each wave."""
+    return [declared(spelt_out(wave, header, export), header) for wave in by_wave(table, header, export)]
+
+
 def used_columns(table: Table, header: Header, export: Export) -> list[int]:
     """The positions that a table's rules read."""
 
     def places(name: str) -> list[int]:
         return [p for p in header.matches(name) if not export.ignores(header.names[p])]
 
-    return sorted({p for name in set(table.every_column(places)) for p in places(name)})
+    names = {*table.every_column(places), *repeat_columns(table, header)}
+    return sorted({p for name in names for p in places(name)})
 
 
 def shape_of(name: str, table: Table, header: Header, export: Export) -> Shape:

@@ -27,7 +27,10 @@ def _holds(sheet: Sheet, conditions: Conditions) -> list[np.ndarray]:
             keys = [lookup(text, codes) for text in column.strings]
             # A word such as "none" is a blank, unless the condition names it.
             blank = [key == plain(text) or "" in codes for key, text in zip(keys, column.strings, strict=True)]
-            met.append(np.where(column.blank, blank, [key is not None for key in keys]).astype(bool)[column.rows])
+            fits = np.where(column.blank, blank, [key is not None for key in keys]).astype(bool)
+            if column.synonyms:
+                fits |= [lookup(text, codes) is not None for text in column.synonyms]
+            met.append(fits[column.rows])
     return met
 
 

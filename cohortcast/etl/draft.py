@@ -2,106 +2,241 @@
 
 import json
 import re
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cohortcast.errors import UserError
+from cohortcast.etl.draft_waves import field_of, months_of, stem, templates_in
 from cohortcast.etl.files.cells import Column, Sheet, plain
 from cohortcast.etl.files.listing import Export
+from cohortcast.etl.files.numbers import matching
 from cohortcast.etl.files.sheets import Header, candidate_headers, read_body, simplify
-from cohortcast.schema.catalogue import CATALOGUE, TIMES, Measure
+from cohortcast.etl.files.typed import Variable
+from cohortcast.etl.headers import field_for, fields_in
+from cohortcast.etl.labels import are_numbers, means_missing, takes_labels
+from cohortcast.etl.mapping import WAVE
+from cohortcast.etl.redcap import EVENT, Project
+from cohortcast.etl.spellings import Spellings, is_personal
+from cohortcast.schema.catalogue import CATALOGUE, MARKER_NAME, RESERVED, TIMES, VISIT_FIELDS, Measure
 
-# Common headers for each field, besides its own name, as patterns over `simplify`.
-_ALIASES = {
-    "participant_id": r"(subj(ect)?|participant|patient|person|study|sub|pt|record)_?(id|no|number)?|r?id",
-    "visit_code": r"viscode2?|wave|visit(_?(no|num|number))?|session(_id)?",
-    "visit_date": r"(visit|exam|assessment|examination)?_?date(_of_(visit|assessment))?|visdate",
-    "month": r"(day|week|month|year)s?(_(since|from|after|to|bl).*)?|(time|delay|follow_?up)_.*(days|months|years)",
-    "age": r"age_(at_)?(visit|years|exam)",
-    "birth_date": r"dob|date_of_birth|birth_?(year|date)|year_of_birth",
-    "sex": r"gender|m_f|ptgender",
-    "education_years": r"educ?|education|pteducat|years_(of_)?education",
-    "married": r"marital(_status)?",
-    "apoe4": r"apoe_?e4(_count)?",
-    "diagnosis": r"dx|diag|group|status",
-    "mmse": r"mms|mmse_?(total|score)|mmscore",
-    "cdr_global": r"cdr|cdglobal|cdrglob|cdrtot|global_cdr",
-    "cdr_sb": r"cdrsb|cdrsum|cdr_sob|sumbox",
-    "icv": r"e?tiv|intracranial_?vol(ume)?",
-    "hippocampus": r"hippo(campal)?(_?vol(ume)?)?",
-    "ventricles": r"ventric(le|ular)(_?vol(ume)?)?",
-    "whole_brain": r"(whole|total)_?brain(_?vol(ume)?)?",
-    "mid_temporal": r"midtemp",
-}
 _SENTINELS = (-1, -4, -7, -8, -9, -99, -999, 88, 95, 96, 97, 98, 99, 888, 999, 9999)
+_MOST_COLUMNS = 300
+# REDCap's own columns.
+_STATUS = re.compile(r"^redcap_|_complete$|^Complete\?$|^Repeat Inst")
+_NUMBER = r"^[<>]?[+-]?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?$"
 
 
-def draft_mapping(export: Export) -> tuple[str, Header, int]:
-    """A mapping's text for the table that has the most fields, that table's header, and the number of its fields."""
-    headers = [header for file in export.files[:50] for header in candidate_headers(file, export.encoding)]
+class Draft:
+    """A mapping's `text` for the table with the most fields. If it `is_plain`, the `table` adapter reads as much."""
+
+    def __init__(self, export: Export) -> None:
+        header = self._header = _best_header(export)
+        singles = {name.strip(): p for p, name in reversed(list(enumerate(header.names))) if name.strip()}
+        # Each name that a rule could read, with its column, or its column in each wave.
+        self._places = {name: {"": p} for name, p in sorted(singles.items(), key=lambda item: item[1])}
+        self._fields, templates = self._recognised(), templates_in(header)
+        wanted = {*list(singles.values())[-_MOST_COLUMNS:], *(singles[name] for name in self._fields.values())}
+        wanted |= {p for waves in templates.values() for p in waves.values()}
+        sheet = self._sheet = Sheet(header, read_body(header, sorted(wanted), export.encoding), export)
+        id_ = self._fields.get("participant_id")
+        ids = sheet.columns[singles[id_]] if id_ else None
+        self._people = ids.rows if ids else np.zeros(len(sheet.lines), int)
+        personal = [p for p in sheet.columns if is_personal(header, p) or sheet.columns[p] is ids]
+        self._spellings = Spellings(sheet, self._people, personal)
+        self._is_wide = bool(templates) and not (ids and pd.Series(ids.rows[~ids.blank[ids.rows]]).duplicated().any())
+        if self._is_wide:
+            in_waves = {p for waves in templates.values() for p in waves.values()}
+            self._places = {name: own for name, own in self._places.items() if own[""] not in in_waves} | templates
+            self._fields = self._recognised()
+        lines = [*self._waves(), *self._columns(), *self._others()]
+        self.text = "\n".join(lines)
+        self.is_plain = all(re.fullmatch(r'\[.*|(\w+) = "\1"', line, re.IGNORECASE) for line in lines)
+
+    def _recognised(self) -> dict[str, str]:
+        """The column of each field: the first by its name, else the only one by its label or as a wave's age."""
+        header, fields, hinted = self._header, dict[str, str](), dict[str, list[str]]()
+        for name in sorted(self._places, key=lambda name: WAVE not in name):
+            if field := field_for(stem(name)):
+                fields.setdefault(field, name)
+            elif field := field_of(name) if WAVE in name else field_for(self._variable(name).title):
+                hinted.setdefault(field, []).append(name)
+        for field in ("participant_id", "visit_code"):
+            if places := header.matches(field):
+                hinted[field] = [header.names[places[0]].strip()]
+        return {field: names[0] for field, names in hinted.items() if len(names) == 1} | fields
+
+    def _variable(self, name: str) -> Variable:
+        return self._header.variable(next(iter(self._places[name].values())))
+
+    def _column(self, name: str) -> Column:
+        """A column, or those of all its waves end to end."""
+        first, *others = (self._sheet.columns[p] for p in self._places[name].values())
+        if not others:
+            return first
+        cells = pa.concat_arrays([column.texts.take(column.rows) for column in (first, *others)])
+        return Column.of(first.header, cells).coded(Variable(labels=self._variable(name).labels))
+
+    def _waves(self) -> Iterator[str]:
+        if not self._is_wide:
+            return
+        names = dict.fromkeys(wave for name, own in self._places.items() if WAVE in name for wave in own)
+        months = months_of(list(names))
+        timed = {field: self._places[name] for field, name in self._fields.items() if field in TIMES and WAVE in name}
+        timed = {field: own for field, own in timed.items() if own.keys() == names.keys()}
+        line = "waves = " + _inline({_quoted(w): '"?"' if m is None else f"{m:g}" for w, m in months.items()})
+        # An age may be in whole years.
+        if None not in months.values() and not timed.keys() - {"age"}:
+            yield f"[tables.visits]\n{line}  # months, as the columns' names say\n"
+        elif not timed:
+            yield f"[tables.visits]\n# {line}  # needed: each wave's month, unless a column has its date or age\n"
+
+    def _columns(self) -> Iterator[str]:
+        yield "[tables.visits.columns]"
+        for field in (field for field in CATALOGUE if field in self._fields):
+            yield from self._field(CATALOGUE[field], self._fields[field])
+        if "participant_id" not in self._fields:
+            yield '# participant_id = "?"  # needed: the column that names each person'
+        if not self._is_wide and not self._fields.keys() & {"visit_date", "month"}:
+            yield from self._event_times()
+        if not self._is_wide and not self._fields.keys() & TIMES:
+            yield '# visit_date = "?"  # needed, or else: month = { from = "?", unit = "days" }'
+
+    def _event_times(self) -> Iterator[str]:
+        for p in self._header.matches(EVENT):
+            events = self._sheet.columns[p]
+            codes = _inline({_quoted(event): '"?"' for event in events.strings[~events.blank]})
+            yield _rule("month", {"from": _quoted(events.header), "codes": codes}, "each event's month, if undated")
+
+    def _field(self, measure: Measure, name: str) -> Iterator[str]:
+        column, keys, doubt = self._column(name), {"from": _quoted(name)}, ""
+        if measure.spellings:
+            words = {plain(word) for spellings in measure.spellings.values() for word in spellings}
+            if codes := self._unknown_codes(column, words):
+                yield self._listed(name, column, words)
+                keys["codes"] = _inline(dict.fromkeys(map(_quoted, codes), '"?"'))
+                doubt = f"say which of {_quoted(list(measure.spellings))} each code is"
+        elif measure.name == "month":
+            unit = re.findall("day|week|month|year", f"{name} {self._variable(name).title}".lower())[0] + "s"
+            keys |= {"unit": _quoted(unit)} if unit != "months" else {}
+        elif measure.limits and not (column.synonyms and takes_labels(measure, self._variable(name))):
+            doubt = _fit_numbers(measure, self._sheet.numbers(column)[column.rows], keys)
+        if self._is_wide:
+            if WAVE not in name and measure.name in (*TIMES, "visit_code", *VISIT_FIELDS):
+                doubt = "it belongs to no wave" + "; if it is the age at the first, it is entry_age" * (
+                    measure.name == "age"
+                )
+        elif measure.name in ("diagnosis", "age") and "participant_id" in self._fields:
+            by_person = pd.Series(column.rows).groupby(self._people)
+            if (by_person.size() > 1).sum() > 5 and by_person.nunique().max() == 1:
+                doubt = (
+                    "it never changes within a person, so it is from baseline or from hindsight, not from each visit"
+                )
+        yield _rule(measure.name, keys, doubt)
+
+    def _unknown_codes(self, column: Column, words: set[str]) -> list[str]:
+        shown, others = self._spellings.counted(column, words)
+        meanings = dict(zip(column.strings, column.synonyms or column.strings, strict=True))
+        unknown = [text for text in shown if plain(meanings[text]) not in words and not means_missing(meanings[text])]
+        # Once any code is listed, a bare number means only what the mapping says.
+        digits = [text for text in shown if meanings[text].isdigit()] if unknown else []
+        return _one_of_each(unknown + digits) or ["?"] * bool(others)
+
+    def _listed(self, name: str, column: Column, words: Collection[str] = ()) -> str:
+        shown, others = self._spellings.counted(column, words)
+        labels = {code: label for code, label in zip(column.strings, column.synonyms, strict=False) if code != label}
+        counts = [f"{_quoted(f'{t} = {labels[t]}' if t in labels else t)} ({count:,})" for t, count in shown.items()]
+        return f"# {_quoted(name)} has " + ", ".join(counts + [f"{others:,} other(s), not shown"] * bool(others))
+
+    def _others(self) -> Iterator[str]:
+        """The columns that could be measures of the user's own, as comments: only what is chosen is stored."""
+        names = [name for name in self._places if name not in self._fields.values() and not _STATUS.search(name)]
+        offers = {name: lines for name in names if (lines := list(self._offer(name)))}
+        if rest := [name for name in names if name not in offers]:
+            yield f"# Not recognised, and never stored: {_quoted(rest[:40])}"
+        if offers:
+            yield "\n[tables.visits.markers]\n# Measures of your own. Remove the # from each that is to be stored."
+            yield from (line for lines in offers.values() for line in lines)
+
+    def _offer(self, name: str) -> Iterator[str]:
+        places = self._places[name].values()
+        if self._is_wide != (WAVE in name) or any(
+            p not in self._sheet.columns or is_personal(self._header, p) for p in places
+        ):
+            return
+        column, variable, keys = self._column(name), self._variable(name), {"from": _quoted(name)}
+        texts = set(column.strings[~column.blank])
+        numbers = matching(column.texts, _NUMBER)[~column.blank].sum()
+        labels = [label for label in variable.labels.values() if not means_missing(label)]
+        # A number may have labels for a few codes only.
+        if texts and (variable.is_closed or texts <= variable.labels.keys()):
+            if not variable.is_closed and not self._spellings.are_categories(column):
+                return
+            keys |= {} if are_numbers(labels) else {"levels": _quoted(_one_of_each(labels))}
+        elif 2 * numbers <= len(texts):
+            if not self._spellings.are_categories(column):
+                return
+            yield self._listed(name, column)
+            keys["levels"] = _quoted(_one_of_each(self._spellings.counted(column)[0]))
+        about = {"description": variable.title or None, "minimum": variable.minimum, "maximum": variable.maximum}
+        keys |= {key: _quoted(value) for key, value in about.items() if value is not None}
+        own = simplify(stem(name)).replace("*", "").encode("ascii", "ignore").decode()
+        yield "# " + _rule(own if MARKER_NAME.fullmatch(own) and own not in RESERVED else f"own_{own}"[:63], keys)
+
+
+def _best_header(export: Export) -> Header:
+    project, headers = Project(export), list[Header]()
+    for file in export.files[:50]:
+        rows = list(candidate_headers(file, export.encoding))
+        headers += [] if project.is_described_by(rows) else map(project.explained, rows)
     if not headers:
-        raise UserError(f"{export.files[0].name} is empty.")
-    header = max(headers, key=lambda h: (len(fields_in(h)), sum(map(bool, h.names))))
-    fields = {field: at for at, name in reversed(list(enumerate(header.names))) if (field := field_for(name))}
-    if not fields:
-        fields = {"participant_id": 0}
-    sheet = Sheet(header, read_body(header, sorted(fields.values()), export.encoding), export)
-    people = sheet.columns[fields["participant_id"]].rows if "participant_id" in fields else None
-    lines = ["[tables.visits.columns]"]
-    for name in (name for name in CATALOGUE if name in fields):
-        lines.append(_line(CATALOGUE[name], sheet, sheet.columns[fields[name]], people))
-    if "participant_id" not in fields:
-        lines.append('# participant_id = "?"  # needed: the column that names each person')
-    if not set(fields) & set(TIMES):
-        lines.append('# visit_date = "?"  # needed, or else: month = { from = "?", unit = "days" }')
-    if others := [name for at, name in enumerate(header.names) if at not in fields.values() and name.strip()]:
-        lines.append(f"# Not recognised: {_quoted(others[:40])}")
-    return "\n".join(lines), header, len(fields)
+        raise UserError(f"{export.files[0].name} is empty, or holds no table of people.")
+
+    def numbers(header: Header) -> int:
+        return sum(bool(re.fullmatch(r"[\d\W]*\d[\d\W]*", name)) for name in header.names)
+
+    header = max(headers, key=lambda h: (len(fields_in(h)), -bool(numbers(h)), sum(map(bool, h.names))))
+    # The draft would print someone's row.
+    if numbers(header) and not fields_in(header) and not header.typed:
+        raise UserError(f"{header.name} seems to have no header. Add a first row that names its columns.")
+    return header
 
 
-def field_for(header: str) -> str | None:
-    name = simplify(header)
-    if name in CATALOGUE and CATALOGUE[name].part != "mark":
-        return name
-    return next((field for field, alias in _ALIASES.items() if re.fullmatch(alias, name)), None)
-
-
-def fields_in(header: Header) -> set[str]:
-    """The fields that a row's cells could be the headers of."""
-    return {field for name in header.names if (field := field_for(name))}
+def _one_of_each(texts: Iterable[str]) -> list[str]:
+    """Codes and levels ignore case and punctuation."""
+    first: dict[str, str] = {}
+    for text in texts:
+        first.setdefault(plain(text), text)
+    return list(first.values())
 
 
 def _quoted(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _line(measure: Measure, sheet: Sheet, column: Column, people: np.ndarray | None) -> str:
-    keys, doubt = {"from": _quoted(column.header)}, ""
-    if measure.spellings:
-        words = {plain(word) for spellings in measure.spellings.values() for word in spellings}
-        if unknown := sorted({text for text in column.strings[~column.blank] if plain(text) not in words})[:12]:
-            keys["codes"] = "{ " + ", ".join(f'{_quoted(text)} = "?"' for text in unknown) + " }"
-            doubt = f"say which of {_quoted(list(measure.spellings))} each code is"
-    elif measure.name == "month":
-        unit = re.findall("day|week|month|year", column.header.lower())[0] + "s"
-        keys |= {"unit": _quoted(unit)} if unit != "months" else {}
-    elif measure.limits and len(values := sheet.numbers(column)[column.rows]) and not np.isnan(values).all():
-        low, high = measure.limits
-        if codes := [code for code in _SENTINELS if code in values and not low <= code <= high]:
-            keys["missing"] = str(codes)
-        typical = np.nanmedian(values[~np.isin(values, codes)]) if not np.isin(values, codes).all() else low
-        if measure.unit == "mm3" and low <= typical * 1000 <= high:
-            keys["unit"] = '"cm3"'
-        elif not low <= typical <= high:
-            doubt = f"its median, {typical:g}, is outside {low:,} to {high:,}"
-        elif measure.name == "education_years" and np.nanmax(values) < 8:
-            doubt = "these look like levels, not years"
-    if measure.name in ("diagnosis", "age") and people is not None:
-        by_person = pd.Series(column.rows).groupby(people)
-        if (by_person.size() > 1).sum() > 5 and by_person.nunique().max() == 1:
-            doubt = "it never changes within a person, so it is from baseline or from hindsight, not from each visit"
-    rule = (
-        keys["from"] if len(keys) == 1 else "{ " + ", ".join(f"{key} = {value}" for key, value in keys.items()) + " }"
-    )
-    return f"# {measure.name} = {rule}  # {doubt}" if doubt else f"{measure.name} = {rule}"
+def _inline(keys: dict[str, str]) -> str:
+    return "{ " + ", ".join(f"{key} = {value}" for key, value in keys.items()) + " }"
+
+
+def _rule(name: str, keys: dict[str, str], doubt: str = "") -> str:
+    line = f"{name} = {keys['from'] if len(keys) == 1 else _inline(keys)}"
+    return f"# {line}  # {doubt}" if doubt else line
+
+
+def _fit_numbers(measure: Measure, values: np.ndarray, keys: dict[str, str]) -> str:
+    """Add the missing codes and the unit that the values show, and return any doubt."""
+    if not measure.limits or np.isnan(values).all():
+        return ""
+    low, high = measure.limits
+    if codes := [code for code in _SENTINELS if code in values and not low <= code <= high]:
+        keys["missing"] = str(codes)
+    typical = np.nanmedian(values[~np.isin(values, codes)]) if not np.isin(values, codes).all() else low
+    if measure.unit == "mm3" and low <= typical * 1000 <= high:
+        keys["unit"] = '"cm3"'
+    elif not low <= typical <= high:
+        return f"its median, {typical:g}, is outside {low:,} to {high:,}"
+    elif measure.name == "education_years" and np.nanmax(values) < 8:
+        return "these look like levels, not years"
+    return ""

@@ -27,6 +27,8 @@ UNITS: dict[str, dict[str, float]] = {
     "years": {"days": 1 / 365.25, "months": 1 / 12, "years": 1},
     "mm3": {"mm3": 1, "cm3": 1000, "ml": 1000},
 }
+# In a wide table's column names, what stands for each wave.
+WAVE = "{wave}"
 _SHARED = Path(__file__).with_name("shared.toml")
 _SOURCES = ("column", "sum", "mean", "product", "ratio", "join", "value")
 
@@ -116,6 +118,10 @@ class Rule(_Strict):
     def needs(self) -> list[str]:
         return [*self.inputs, *_condition_columns(self.when)]
 
+    @property
+    def is_by_wave(self) -> bool:
+        return any(WAVE in name for name in self.needs)
+
 
 def _as_rules(value: Any) -> Any:
     return [{"from": rule} if isinstance(rule, str) else rule for rule in _listed(value)]
@@ -191,6 +197,7 @@ class Table(_Strict):
     keep_overlong: bool = False
     missing: Values = []
     skip: list[Skip] = []
+    waves: dict[str, float] = {}
 
     @model_validator(mode="after")
     def _known_fields(self) -> Self:
@@ -217,9 +224,24 @@ class Table(_Strict):
                     raise ValueError(f"{name} is not a number, so it cannot be computed from several columns.")
         if "participant_id" not in self.columns:
             raise ValueError("columns needs participant_id.")
-        if (self.markers or set(self.columns) & set(VISIT_FIELDS)) and not set(self.columns) & {*TIMES, "visit_code"}:
+        if self.waves or self.is_wide:
+            self._check_waves()
+        elif (self.markers or set(self.columns) & set(VISIT_FIELDS)) and not set(self.columns) & {*TIMES, "visit_code"}:
             raise ValueError("columns needs a time: visit_date, month or age (or a visit_code that has one).")
         return self
+
+    def _check_waves(self) -> None:
+        if not self.is_wide:
+            raise ValueError(f'waves needs columns that are named with {WAVE}, as in "Score_{WAVE}".')
+        for name, rules in self.columns.items():
+            is_measured = name in (*TIMES, "visit_code", *VISIT_FIELDS) or name.startswith(MARKER)
+            if is_measured and any(rule.inputs and not rule.is_by_wave for rule in rules):
+                advice = "An age at the first wave is entry_age." if name == "age" else "Put it in a table of its own."
+                raise ValueError(f"{name}: a column with no {WAVE} would give every wave the same value. {advice}")
+
+    @property
+    def is_wide(self) -> bool:
+        return any(rule.is_by_wave for rules in self.columns.values() for rule in rules)
 
     def measure(self, name: str) -> Measure:
         """A catalogued field, a marker, or a helper column (`_name`) for a Python adapter."""

@@ -7,14 +7,16 @@ from pathlib import PurePosixPath
 
 from cohortcast.errors import nearest, some
 from cohortcast.etl.arrivals import is_later
-from cohortcast.etl.draft import fields_in
 from cohortcast.etl.files.ignoring import IGNORED
-from cohortcast.etl.files.listing import Export, File
+from cohortcast.etl.files.listing import LAB_FILES, Export, File
 from cohortcast.etl.files.sheets import Header, candidate_headers
-from cohortcast.etl.mapping import Mapping, Table
+from cohortcast.etl.headers import fields_in
+from cohortcast.etl.mapping import WAVE, Mapping, Table
+from cohortcast.etl.redcap import Project
 from cohortcast.etl.unread import Unread
 from cohortcast.schema.catalogue import PERSON_FIELDS, VISIT_FIELDS
 
+_DESCRIBES = "it only describes other files"
 _ADVICE = "'cohortcast inspect' says which adapter fits, or drafts a mapping."
 
 
@@ -39,18 +41,23 @@ class Recognition:
         self.unread: list[Unread] = []
         # The files and sheets that fit no table, each with its rows that could be a header.
         self._misfits: list[tuple[File, list[Header]]] = []
+        self._project = Project(export)
         for file in export.files:
             self._sort(file)
         self.survey = self._survey()
 
     def _sort(self, file: File) -> None:
         headers = list(candidate_headers(file, self._export.encoding))
+        if file.tables == {} or self._project.is_described_by(headers):
+            why = "it holds no data frame" if LAB_FILES.get(file.suffix) == "R" else _DESCRIBES
+            self.unread.append(Unread(file.name, why))
+            return
         if not any(name.strip() for header in headers for name in header.names):
             self.unread.append(Unread(file.name, "it is empty"))
             self._misfits.append((file, []))
             return
         for name, group in groupby(headers, lambda header: header.name):
-            rows = list(group)
+            rows = list(map(self._project.explained, group))
             if rows[0].hidden or (rows[0].worksheet and self._export.ignores(name, rows[0].worksheet)):
                 self.unread.append(Unread(name, "the sheet is hidden" if rows[0].hidden else IGNORED))
             elif not self._place(rows):
@@ -78,7 +85,7 @@ class Recognition:
         return (outright or not table.files or named(table.files)) and not named(table.not_files)
 
     def _survey(self) -> Survey:
-        survey = Survey(unused=[part.file for part in self.unread if part.line is None])
+        survey = Survey(unused=[part.file for part in self.unread if part.line is None and part.reason != _DESCRIBES])
         for name, table in self._mapping.tables.items():
             if not (found := self._without_copies(name)):
                 survey.missing[name] = [c for c in table.columns if c in (*PERSON_FIELDS, *VISIT_FIELDS)]
@@ -98,7 +105,7 @@ class Recognition:
         if len(headers) > 1:
             alike: dict[tuple[str, str], list[str]] = {}
             self.headers[table] = []
-            for header in headers:
+            for header in self._without_twins(headers):
                 earlier = alike.setdefault((header.file.sha256, header.worksheet), [])
                 if not earlier or (many and any(is_later(header.name, name) for name in earlier)):
                     self.headers[table].append(header)
@@ -107,12 +114,20 @@ class Recognition:
                 earlier.append(header.name)
         return self.headers[table]
 
+    def _without_twins(self, headers: list[Header]) -> list[Header]:
+        """Labs keep a table both as a statistics program's file and, under the same name, in a plain format."""
+        plain = {_stem(header): header for header in headers if header.file.suffix not in LAB_FILES}
+        twins = {h.name: plain[_stem(h)] for h in headers if h.file.suffix in LAB_FILES and _stem(h) in plain}
+        self.unread += [Unread(name, f"its table is read from the {h.file.suffix} file") for name, h in twins.items()]
+        return [header for header in headers if header.name not in twins]
+
     def _shortfall(self, survey: Survey) -> str | None:
         tables, export = self._mapping.tables, self._export
         advice = self._mapping.advice or _ADVICE
         absent = {name: tables[name] for name in survey.missing if tables[name].required}
-        if not export.files:
-            others = "".join(f" {part.file} was not read, as {part.reason}." for part in export.unread[:3])
+        if not export.files or (not self._misfits and not survey.found):
+            unread = [*export.unread, *self.unread]
+            others = "".join(f" {part.file} was not read, as {part.reason}." for part in unread[:3])
             return f"{export.path} holds no table that this adapter reads.{others or ' Check the path.'}"
         if absent or not survey.found:
             return f"{self._explain(absent or tables, self._misfits)} {advice}"
@@ -164,11 +179,16 @@ class Recognition:
         return f"{empty}{header.name} has no column {columns}, so it is not the table '{name}'.{hint}"
 
 
+def _stem(header: Header) -> str:
+    return header.file.name.lower().removesuffix(header.file.suffix)
+
+
 def _lacks(table: Table, header: Header) -> list[str]:
     """The columns that keep a header from being this table's."""
 
     def absent(field: str) -> list[str]:
-        gaps = [[name for name in rule.needs if not header.matches(name)] for rule in table.columns.get(field, [])]
+        needs = [rule.needs for rule in table.columns.get(field, [])]
+        gaps = [[name for name in names if not header.matches(name.replace(WAVE, "*"))] for names in needs]
         return ["|".join(gap[0] for gap in gaps)] if gaps and all(gaps) else []
 
     lacking = absent("participant_id")

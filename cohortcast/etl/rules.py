@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 
 from cohortcast.etl.conditions import meeting
-from cohortcast.etl.draft import field_for
 from cohortcast.etl.fields import Field
 from cohortcast.etl.files.cells import Sheet
 from cohortcast.etl.files.sheets import second_header, simplify
+from cohortcast.etl.headers import field_for
+from cohortcast.etl.labels import as_meant
 from cohortcast.etl.mapping import Table
+from cohortcast.etl.redcap import numbered_events, unused_rows
 from cohortcast.etl.rows import CELL, Issue, Rows
 from cohortcast.etl.unread import Unread
 from cohortcast.schema.catalogue import CATALOGUE, MARKER
@@ -19,11 +21,15 @@ def apply_table(name: str, table: Table, sheet: Sheet) -> Rows:
     found = Rows(pd.DataFrame(), [Issue.overlong(sheet.name, line) for line in sheet.overlong], table=name)
     wanted, columns, fields = _rows_to_read(table, sheet, found), {}, {}
     for name, rules in table.usable_rules(sheet.has).items():
-        field = fields[name] = Field(sheet, table, table.measure(name), found)
+        field = fields[name] = Field(as_meant(sheet, table, name), table, table.measure(name), found)
         columns[name] = field.fill(rules, wanted)
         if name in CATALOGUE and (texts := field.originals()) is not None:
             columns[CELL + name] = texts
     _refuse_respelt_header(sheet, found.issues)
+    # A cell that has slipped into another column may be a name.
+    found.issues = [issue._replace(value=None) if issue.line in sheet.short else issue for issue in found.issues]
+    if "visit_code" in columns:
+        columns["visit_code"] = numbered_events(columns["visit_code"], table, sheet)
     if "age" in fields and fields["age"].at_least.any():
         columns["age_is_bound"] = np.where(fields["age"].at_least, True, None)  # type: ignore[call-overload]
     frame = pd.DataFrame({"file": sheet.name, "line": sheet.lines, **columns})
@@ -45,7 +51,9 @@ def _rows_to_read(table: Table, sheet: Sheet, found: Rows) -> np.ndarray:
         empty &= (column.blank | is_title)[column.rows]
     if (shifted := (titles > 1) & ~empty).any():
         raise second_header(sheet.place(int(shifted.argmax())))
-    wanted = ~empty
+    unused = unused_rows(table, sheet) & ~empty
+    found.unread += [Unread(sheet.name, "its forms have no mapped value", n) for n in sheet.lines[unused].tolist()]
+    wanted = ~empty & ~unused
     for skip in table.skip:
         skipped = meeting(sheet, wanted, skip.when, skip.unless)
         found.unread += [Unread(sheet.name, skip.why, line) for line in sheet.lines[skipped].tolist()]

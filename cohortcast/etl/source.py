@@ -17,7 +17,7 @@ from cohortcast.errors import UserError, require_known, some
 from cohortcast.etl.adapter import MappingAdapter
 from cohortcast.etl.checking import checked
 from cohortcast.etl.files.ignoring import IGNORED, Ignoring
-from cohortcast.etl.files.listing import DateHabits, Export, File, list_files, sort_files
+from cohortcast.etl.files.listing import LAB_FILES, TABLES, DateHabits, Export, File, list_files, sort_files
 from cohortcast.etl.loading.derive import RULES
 from cohortcast.etl.plug_ins import read_with_plug_in
 from cohortcast.etl.registry import get_adapter
@@ -39,6 +39,8 @@ class Settings:
     scans: str | None = None
     date_origin: str | None = None
     ignore: list[str] = field(default_factory=list)
+    # False in what release 0.1.0 stored, which passed over the files of statistics programs.
+    reads_lab_files: bool = False
 
     def check(self) -> None:
         for kind, given, valid in [
@@ -61,17 +63,20 @@ class Checked(NamedTuple):
 
 
 class Source:
-    """A file or folder with its adapter. `read` fills `tables`, and the account of what was left out or assumed."""
+    """A file, a folder or `frames`, with an adapter. `read` fills `tables`, and what was left out or assumed."""
 
-    def __init__(self, adapter: str, path: Path, settings: Settings, db: Path) -> None:
+    def __init__(
+        self, adapter: str, path: Path, settings: Settings, db: Path, frames: list[File] | None = None
+    ) -> None:
         self.adapter_name, self.adapter = get_adapter(adapter)
         self.path, self.settings = path, settings
         settings.check()
         for name, choice in settings.options.items():
             option = self.adapter.options[require_known("option", name, self.adapter.options)]
             require_known(f"choice for {name}", choice, option.choices)
-        self.ignoring = Ignoring(settings.ignore)
-        self.files, others = sort_files(path, self.adapter.suffixes, db, self.ignoring)
+        self.notes: list[str] = [] if settings.reads_lab_files else self._keep_lab_files_out(db)
+        self.ignoring, self.is_in_memory = Ignoring(settings.ignore), bool(frames)
+        self.files, others = (frames, []) if frames else sort_files(path, self.adapter.suffixes, db, self.ignoring)
         self._others = [part for part in others if str(path / part.file) not in (self.adapter_name, settings.scans)]
         if settings.scans and all(str(file.path) != settings.scans for file in self.files):
             self.files += list_files(Path(settings.scans))
@@ -82,10 +87,20 @@ class Source:
         # The user's own measures, once for each table that gives them.
         self.measures: list[Measure] = []
         self.unread: list[Unread] = []
-        self.notes: list[str] = []
         # What the patterns among a mapping's codes matched. These quote cells, so they are shown but not stored.
         self.matches: list[str] = []
         self.date_order: str | None = None
+
+    def _keep_lab_files_out(self, db: Path) -> list[str]:
+        """What lay unread in a source stays so, and only the files that arrive from now on are read."""
+        self.settings.reads_lab_files = True
+        if not set(TABLES) <= set(self.adapter.suffixes):
+            return []
+        files, _ = sort_files(self.path, self.adapter.suffixes, db, Ignoring(self.settings.ignore))
+        names = [file.name for file in files if file.suffix in LAB_FILES]
+        self.settings.ignore = [*self.settings.ignore, *names]
+        advice = 'These were not read before, and stay ignored until the source is ingested with --ignore "": '
+        return [f"{advice}{some(names, 20)}."] * bool(names)
 
     def inherit(self, options: dict[str, str]) -> None:
         """Settle each option: the one given, else the cohort's, else the adapter's default."""
@@ -121,7 +136,7 @@ class Source:
             given.decimal,
             dates,
             self.ignoring,
-            [],
+            [*self.notes],
             [*self._others],
         )
         matched = Counter[tuple[str, str]]()

@@ -2,13 +2,19 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import replace as updated
+from functools import wraps
+from inspect import signature
 from pathlib import Path
+from typing import Literal, ParamSpec
 
 from cohortcast.dataset.selections import renew_selections, require_no_selection
-from cohortcast.errors import UserError, require_known, require_name
-from cohortcast.etl.loading.cohort import Cohort, move_source, source_path, store_paths
+from cohortcast.errors import UserError, require_name
+from cohortcast.etl.files.listing import File
+from cohortcast.etl.frames import Frames, as_files
+from cohortcast.etl.loading.cohort import Cohort, forget_source, move_source, source_path, store_paths
 from cohortcast.etl.loading.erasure import remove_source
 from cohortcast.etl.loading.load import Consent, load
 from cohortcast.etl.loading.reading import read_source
@@ -16,26 +22,47 @@ from cohortcast.etl.loading.summary import Ingested, as_before
 from cohortcast.etl.source import Settings, Source
 from cohortcast.runtime.engine import step, verb
 from cohortcast.schema import store
-from cohortcast.schema.catalogue import ID_CHOICES
+
+P = ParamSpec("P")
+_ANOTHER_FRAME = 'If this DataFrame is not a new version of the earlier one, give it a name, as in {"scans": frame}.'
+_frames: ContextVar[list[File] | None] = ContextVar("frames", default=None)
 
 
+def _with_frames_aside(flow: Callable[P, Ingested]) -> Callable[P, Ingested]:
+    """Prefect stores a flow's arguments, so the flow gets only the name of a source that is DataFrames."""
+
+    @wraps(flow)
+    def run(*args: P.args, **kwargs: P.kwargs) -> Ingested:
+        given, frames = signature(flow).bind(*args, **kwargs), None
+        if not isinstance(given.arguments["path"], str | os.PathLike):
+            given.arguments["path"], frames = as_files(given.arguments["path"], str(given.arguments["cohort"]))
+        token = _frames.set(frames)
+        try:
+            return flow(*given.args, **given.kwargs)
+        finally:
+            _frames.reset(token)
+
+    return run
+
+
+@_with_frames_aside
 @verb
 def ingest(
     adapter: str | os.PathLike[str],
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | Frames,
     cohort: str,
     *,
     replace: bool = False,
     always: bool = False,
     append: bool = False,
     in_place_of: str | os.PathLike[str] | None = None,
-    ids: str | None = None,
+    ids: Literal["same", "different"] | None = None,
     ignore: str | Sequence[str] = (),
     strict: bool = False,
     options: dict[str, str] | None = None,
-    date_order: str | None = None,
-    date_origin: str | None = None,
-    decimal: str | None = None,
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None,
+    date_origin: Literal["excel", "sas", "unix"] | None = None,
+    decimal: Literal[".", ","] | None = None,
     encoding: str | None = None,
     scans: str | os.PathLike[str] | None = None,
     simulated: bool = False,
@@ -48,7 +75,8 @@ def ingest(
     adapter
         A built-in adapter, an installed plug-in, or the path of a mapping file.
     path
-        The file, folder or zip to read. Reading the same path again replaces what it gave before.
+        The file, folder or zip to read. Reading the same path again replaces what it gave before. So it is with a
+        DataFrame, and with a dictionary of them under the same names, which stand for the names of files.
     cohort
         The cohort to create or add to.
     replace, always
@@ -74,28 +102,33 @@ def ingest(
         Mark the cohort, and so every result on it, as simulated.
     db
         The database; by default `COHORTCAST_DB`, or `cohortcast.duckdb`.
+
+    Examples
+    --------
+    >>> print(cohortcast.ingest("adni", "downloads/adni", cohort="adni"))
+    >>> cohortcast.ingest("table", {"people": people, "visits": visits}, cohort="clinic").timepoints
     """
     if append and always:
         raise UserError("--append keeps what --replace --always would drop. Pass only one of them.")
     if always and not replace:
         raise UserError("--always goes with --replace.")
     require_name("cohort", cohort)
-    if ids is not None:
-        require_known("choice for --ids", ids, ID_CHOICES)
-    db, path = store.locate(db), source_path(path)
+    db, frames = store.locate(db), _frames.get()
+    path = Path(path) if frames else source_path(path)
     known = _lookup(db, cohort)
     before = known.require_source(source_path(in_place_of)) if in_place_of else known.source_at(path)
-    kept = Settings(**json.loads(before["settings"])) if before else Settings()
+    kept = Settings(**json.loads(before["settings"])) if before else Settings(reads_lab_files=True)
     if in_place_of:
         # How the old export wrote its dates and numbers says nothing about the new one.
-        kept = Settings(scans=kept.scans, ignore=kept.ignore)
+        kept = Settings(scans=kept.scans, ignore=kept.ignore, reads_lab_files=True)
     given = {"date_order": date_order, "date_origin": date_origin, "decimal": decimal, "encoding": encoding}
     given["scans"] = str(source_path(scans)) if scans else None
     settings = updated(kept, **{name: value for name, value in given.items() if value})  # type: ignore[arg-type]
     settings.options, settings.strict = dict(options or {}), strict
     words = [ignore] if isinstance(ignore, str) else list(ignore)
     settings.ignore = [word for word in dict.fromkeys(words if "" in words else kept.ignore + words) if word]
-    source = Source(os.fspath(adapter), path, settings, db)
+    settings.reads_lab_files |= "" in words
+    source = Source(os.fspath(adapter), path, settings, db, frames)
     source.inherit(known.options)
     twin = None if in_place_of else _twin(known, source)
     if twin and twin is not before and not Path(twin["path"]).exists():
@@ -109,13 +142,18 @@ def ingest(
     if (
         twin
         and (twin is not before or twin["path"] == str(path))
-        and _has_no_news(twin, known, consent, own=twin is before)
+        and _has_no_news(twin, known, consent, own=twin is before, in_memory=bool(frames))
     ):
         with store.read(db) as con:
             return as_before(con, twin, source)
     source = step("read", read_source, source, known, before, db)
     source.ignoring.require_met(word for word in settings.ignore if word not in kept.ignore)
-    return step("load", _load, db, cohort, source, consent, before)
+    try:
+        return step("load", _load, db, cohort, source, consent, before)
+    except UserError as error:
+        if frames and before and "--replace" in str(error):
+            raise UserError(f"{error} {_ANOTHER_FRAME}") from None
+        raise
 
 
 def _lookup(db: Path, cohort: str) -> Cohort:
@@ -135,9 +173,9 @@ def _twin(known: Cohort, source: Source) -> dict | None:
     return None
 
 
-def _has_no_news(twin: dict, known: Cohort, consent: Consent, *, own: bool) -> bool:
+def _has_no_news(twin: dict, known: Cohort, consent: Consent, *, own: bool, in_memory: bool) -> bool:
     """Whether the user, in giving the same export again, says nothing new about it."""
-    same_terms = not own or (twin["on_vanish"] == consent.on_vanish and twin["watched"])
+    same_terms = not own or (twin["on_vanish"] == consent.on_vanish and (twin["watched"] or in_memory))
     return same_terms and consent.ids in (None, known.ids) and (twin["from_simulator"] or not consent.simulated)
 
 
@@ -150,5 +188,7 @@ def _load(db: Path, cohort: str, source: Source, consent: Consent, before: dict 
                 remove_source(con, cohort, added["source"])
             move_source(con, before, source.path)
         ingested = load(con, db, cohort, source, consent)
+        if source.is_in_memory:
+            forget_source(con, str(source.path))
         renew_selections(con)
         return ingested

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cohortcast.errors import UserError, some
-from cohortcast.etl.adapter import Survey
-from cohortcast.etl.draft import draft_mapping
-from cohortcast.etl.files.listing import Export, sort_files
+from cohortcast.etl.adapter import Adapter, Survey
+from cohortcast.etl.draft import Draft
+from cohortcast.etl.files.listing import Export, File, sort_files
+from cohortcast.etl.frames import Frames, as_files
 from cohortcast.etl.mapping import Option
 from cohortcast.etl.registry import adapter_names, get_adapter
 from cohortcast.etl.source import require_encoding
 from cohortcast.runtime.arguments import checked
-from cohortcast.schema.catalogue import CATALOGUE
 
 # These use the `table` adapter's column names, so they fit only when the user says so.
 _UNRECOGNISABLE = ("table", "macc")
@@ -48,16 +48,23 @@ class Inspected:
 
 
 @checked
-def inspect(path: str | os.PathLike[str], *, encoding: str = "utf-8") -> Inspected:
-    """Say which adapter fits a file, folder or zip, which tables it has and lacks, and what each would add."""
-    path = Path(path).expanduser().resolve()
+def inspect(path: str | os.PathLike[str] | Frames, *, encoding: str = "utf-8") -> Inspected:
+    """Say which adapter fits an export, which tables it has and lacks, and what each would add; or draft a mapping.
+
+    Parameters
+    ----------
+    path
+        A file, folder or zip; a DataFrame, or a dictionary of them by name.
+    encoding
+        That of text files, such as "cp1252".
+
+    Examples
+    --------
+    >>> Path("clinic.toml").write_text(str(cohortcast.inspect("clinic.sav")), encoding="utf-8")
+    """
     adapters = {name: get_adapter(name)[1] for name in adapter_names()}
     require_encoding(encoding)
-    listed = {suffixes: sort_files(path, suffixes) for suffixes in {adapter.suffixes for adapter in adapters.values()}}
-    exports = {
-        name: Export(path, listed[a.suffixes][0], encoding=encoding, unread=listed[a.suffixes][1])
-        for name, a in adapters.items()
-    }
+    exports = _exports(path, adapters, encoding)
     surveys = {name: adapter.survey(exports[name]) for name, adapter in adapters.items()}
     for name, survey in surveys.items():
         survey.unused += [part.file for part in exports[name].unread]
@@ -69,8 +76,20 @@ def inspect(path: str | os.PathLike[str], *, encoding: str = "utf-8") -> Inspect
     table = surveys["table"]
     if not exports["table"].files:
         raise UserError(str(table.problem))
-    draft, header, fields = draft_mapping(exports["table"])
+    draft = Draft(exports["table"])
     if not table.found:
-        return Inspected(None, Survey(), {}, draft)
-    named = sum(bool(header.matches(name)) for name in CATALOGUE)
-    return Inspected("table", table, {}, draft if fields > named else None)
+        return Inspected(None, Survey(), {}, draft.text)
+    return Inspected("table", table, {}, None if draft.is_plain else draft.text)
+
+
+def _exports(given: str | os.PathLike[str] | Frames, adapters: dict[str, Adapter], encoding: str) -> dict[str, Export]:
+    """What each adapter would be given. They share the files, so that an R data file is parsed once."""
+    if not isinstance(given, str | os.PathLike):
+        return {name: Export(*as_files(given)) for name in adapters}
+    path, shared = Path(given).expanduser().resolve(), dict[str, File]()
+    listed = {suffixes: sort_files(path, suffixes) for suffixes in {adapter.suffixes for adapter in adapters.values()}}
+    exports = {}
+    for name, adapter in adapters.items():
+        files, unread = listed[adapter.suffixes]
+        exports[name] = Export(path, [shared.setdefault(f.name, f) for f in files], encoding=encoding, unread=unread)
+    return exports

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
 
@@ -17,6 +17,7 @@ from cohortcast.etl.files.dates import AmbiguousDateError, SwappedDatesError, pa
 from cohortcast.etl.files.listing import WORKBOOKS, Export
 from cohortcast.etl.files.numbers import AmbiguousNumberError, decimal_marks, parse_numbers
 from cohortcast.etl.files.sheets import Body, Header, simplify
+from cohortcast.etl.files.typed import Variable
 from cohortcast.schema.catalogue import DATE_ORDERS, DATE_ORIGINS
 
 _BLANKS = pa.array(" . - -- ? \u2013 \u2014 na n/a n.a. #n/a <na> nan nat null none missing unknown \\n".split(" "))  # noqa: SIM905
@@ -52,11 +53,24 @@ class Column:
     header: str
     texts: pa.Array
     rows: np.ndarray
+    # If it has value labels: each text's label, or its code where the text is the label.
+    synonyms: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, header: str, cells: pa.Array) -> "Column":
         encoded = cells.dictionary_encode()
         return cls(header, pc.utf8_trim_whitespace(encoded.dictionary), encoded.indices.to_numpy())
+
+    def coded(self, variable: Variable) -> "Column":
+        """The column as its codes, even if it was exported as their labels."""
+        if not variable.labels:
+            return self
+        labels = {plain(code): label.strip() for code, label in variable.labels.items()}
+        codes = {plain(label): code for code, label in variable.labels.items()}
+        texts = self.strings.tolist()
+        if variable.is_spelt_out or (variable.is_closed and set(map(plain, texts)) & codes.keys() - labels.keys()):
+            texts = [codes.get(plain(text), text) for text in texts]
+        return Column(self.header, pa.array(texts, pa.string()), self.rows, [labels.get(plain(t), t) for t in texts])
 
     @cached_property
     def blank(self) -> np.ndarray:
@@ -75,8 +89,11 @@ class Sheet:
 
     def __init__(self, header: Header, body: Body, export: Export) -> None:
         self.header, self.export, self.name = header, export, header.name
-        self.lines, self.overlong = body.lines, body.overlong
-        self.columns = {p: Column.of(header.names[p].strip(), cells) for p, cells in body.columns.items()}
+        self.lines, self.overlong, self.short = body.lines, body.overlong, body.short
+        self.columns = {
+            p: Column.of(header.names[p].strip(), cells).coded(header.variable(p)) for p, cells in body.columns.items()
+        }
+        self._exact = {column.header for p, column in self.columns.items() if header.variable(p).is_number}
         # What its dates have shown, which outweighs whatever other files do.
         self.proven: set[str] = set()
 
@@ -95,7 +112,7 @@ class Sheet:
     def numbers(self, column: Column) -> np.ndarray:
         """The value of each distinct text."""
         try:
-            return parse_numbers(column.texts, lambda: self._decimal_marks)
+            return parse_numbers(column.texts, lambda: {"."} if column.header in self._exact else self._decimal_marks)
         except AmbiguousNumberError as error:
             raise UserError(
                 f"{self.where(column, str(error))} could have a decimal comma or a thousands separator. "
@@ -138,7 +155,7 @@ class Sheet:
     def _decimal_marks(self) -> set[str]:
         if self.export.decimal:
             return {self.export.decimal}
-        return set().union(*(decimal_marks(column.texts) for column in self.columns.values()))
+        return set().union(*(decimal_marks(c.texts) for c in self.columns.values() if c.header not in self._exact))
 
     def where(self, column: Column, text: str) -> str:
         return f"{self.place(int(np.argmax(column.strings[column.rows] == text)))}: {column.header} '{text}'"

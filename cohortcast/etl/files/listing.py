@@ -4,28 +4,35 @@ import hashlib
 import os
 import re
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from cohortcast.errors import UserError
 from cohortcast.etl.files.ignoring import IGNORED, Ignoring
 from cohortcast.etl.unread import Unread
 
+if TYPE_CHECKING:
+    from cohortcast.etl.files.typed import Typed
+
 TEXT = (".csv", ".tsv", ".txt", ".tab")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-TABLES = (*TEXT, *WORKBOOKS, ".parquet")
+# The files of statistics programs, each with its program. A .sas7bcat holds the value labels of the tables beside it.
+LAB_FILES = {
+    **dict.fromkeys([".sav", ".zsav", ".por"], "SPSS"),
+    ".dta": "Stata",
+    **dict.fromkeys([".sas7bdat", ".sas7bcat", ".xpt"], "SAS"),
+    **dict.fromkeys([".rds", ".rda", ".rdata"], "R"),
+}
+TABLES = (*TEXT, *WORKBOOKS, ".parquet", *LAB_FILES)
 # Formats that hold tables, and that no built-in adapter opens.
 FOREIGN = {
-    **dict.fromkeys([".sav", ".zsav", ".por"], "an SPSS file"),
-    **dict.fromkeys([".sas7bdat", ".xpt"], "a SAS file"),
-    **dict.fromkeys([".rds", ".rda", ".rdata"], "an R data file"),
     **dict.fromkeys([".gz", ".bz2", ".xz", ".7z", ".tar", ".tgz", ".rar"], "a compressed file other than a zip"),
-    ".dta": "a Stata file",
     ".numbers": "a Numbers file",
 }
 # More files of one other kind than this, such as images, are named together.
@@ -42,6 +49,9 @@ class File:
     path: Path
     member: str | None = None
     size: int = 0
+    # Its tables by name, once it has been opened, if it is neither text nor a workbook.
+    tables: "dict[str, Typed] | None" = field(default=None, repr=False, compare=False)
+    catalogue: "File | None" = None
 
     @property
     def suffix(self) -> str:
@@ -56,13 +66,18 @@ class File:
             else:
                 with zipfile.ZipFile(self.path) as archive, archive.open(self.member) as stream:
                     yield stream
-        except (OSError, zipfile.BadZipFile, RuntimeError) as error:
+        except (OSError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
             raise UserError(f"Cannot read {self.name}: {error}") from None
 
     @cached_property
     def sha256(self) -> str:
         with self.open() as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
+
+    @cached_property
+    def start(self) -> bytes:
+        with self.open() as stream:
+            return stream.read(1 << 11)
 
     @cached_property
     def open_line(self) -> bytes:
@@ -131,7 +146,17 @@ def sort_files(
         else:
             others.append(name)
     unread = _as_unread(sorted(others)) + [Unread(name, IGNORED) for name in sorted(ignored)]
+    _pair_catalogues(files)
     return sorted(files, key=lambda file: natural(file.name)), unread
+
+
+def _pair_catalogues(files: list[File]) -> None:
+    """A SAS table's value labels are in the catalogue of its own name, else in its folder's only one."""
+    catalogues = {PurePosixPath(file.name): file for file in files if file.suffix == ".sas7bcat"}
+    for file in (file for file in files if file.suffix == ".sas7bdat"):
+        name = PurePosixPath(file.name)
+        beside = [catalogue for path, catalogue in catalogues.items() if path.parent == name.parent]
+        file.catalogue = beside[0] if len(beside) == 1 else catalogues.get(name.with_suffix(".sas7bcat"))
 
 
 def _is_of_database(path: Path, db: Path) -> bool:
@@ -142,6 +167,19 @@ def _is_of_database(path: Path, db: Path) -> bool:
 
 def foreign_format(name: str) -> str | None:
     return FOREIGN.get(PurePosixPath(name).suffix.lower())
+
+
+def unreadable(file: File, cause: object) -> UserError:
+    """The refusal of a statistics program's file that its library cannot read."""
+    program = LAB_FILES[file.suffix]
+    if file.start[8:17] == b"ENCRYPTED":
+        return UserError(f"{file.name} is protected by a password. Save it from {program} without one.")
+    if isinstance(cause, UnicodeError) and file.suffix == ".xpt":
+        return UserError(f"{file.name} has text that is not UTF-8. Name its encoding with --encoding, such as cp1252.")
+    return UserError(
+        f"{file.name} is damaged, protected by a password, or no {program} data file ({cause}). Copy it again, or "
+        f"save it from {program} without a password. In a folder, --ignore '{file.name}' leaves it unread."
+    )
 
 
 def _as_unread(names: list[str]) -> list[Unread]:

@@ -14,8 +14,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from cohortcast.errors import UserError
-from cohortcast.etl.files.listing import WORKBOOKS, File, foreign_format
+from cohortcast.etl.files.listing import LAB_FILES, WORKBOOKS, File, foreign_format
 from cohortcast.etl.files.quotes import refuse_swallowed_rows
+from cohortcast.etl.files.r_data import r_tables
+from cohortcast.etl.files.statistical import statistical_table
+from cohortcast.etl.files.typed import Typed, Variable, parquet_table
 from cohortcast.etl.files.workbooks import as_text, worksheets
 
 HEADER_SEARCH_ROWS = 30
@@ -41,6 +44,10 @@ class Header:
     # Its sheet, if the workbook has several.
     worksheet: str = ""
     hidden: bool = False
+    typed: Typed | None = None
+    # What the file or its dictionary says of each column, and other names that a column answers to.
+    variables: dict[int, Variable] = field(default_factory=dict)
+    aliases: dict[str, list[int]] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -49,6 +56,8 @@ class Header:
 
     def sample(self, position: int) -> list[str]:
         """The first cells of a column."""
+        if self.typed:
+            return self.typed.sample[position]
         rows = (_split(row, self.delimiter) if isinstance(row, str) else row for row in self.below[:HEADER_SEARCH_ROWS])
         return [as_text(row[position]).strip() for row in rows if position < len(row)]
 
@@ -69,7 +78,10 @@ class Header:
                 fitting = (key for key in self._positions if key.startswith(start) and fnmatchcase(key, name))
                 if positions := [position for key in fitting for position in self._positions[key]]:
                     return positions
-        return []
+        return next((self.aliases[name] for name in map(simplify, wanted.split("|")) if name in self.aliases), [])
+
+    def variable(self, position: int) -> Variable:
+        return self.variables.get(position) or Variable()
 
 
 @dataclass
@@ -80,20 +92,20 @@ class Body:
     lines: np.ndarray
     # The lines with more cells than the header, whose cells cannot be placed.
     overlong: list[int] = field(default_factory=list)
+    # Those with fewer, whose cells may stand under the wrong headers.
+    short: set[int] = field(default_factory=set)
 
 
 def candidate_headers(file: File, encoding: str) -> Iterator[Header]:
     """The first rows of a file, or of each worksheet, any of which may be the header."""
     if kind := foreign_format(file.name):
         raise UserError(f"{file.name} is {kind}, which cohortcast cannot open. Save its table as CSV, and give that.")
-    if file.suffix == ".parquet":
-        from pyarrow import parquet
-
-        with file.open() as stream:
-            try:
-                yield Header(file, parquet.read_schema(stream).names, 0)
-            except pa.ArrowException as error:
-                raise UserError(f"{file.name} is not a readable Parquet file: {error}") from None
+    if file.tables is None and file.suffix in (".parquet", *LAB_FILES):
+        file.tables = _typed_tables(file, encoding)
+    if file.tables is not None:
+        for name, table in file.tables.items():
+            title, variables = name if len(file.tables) > 1 else "", dict(enumerate(table.variables))
+            yield Header(file, table.names, 0, worksheet=title, typed=table, variables=variables)
     elif file.suffix in WORKBOOKS:
         sheets = worksheets(file)
         for name, rows, hidden in sheets:
@@ -108,9 +120,18 @@ def candidate_headers(file: File, encoding: str) -> Iterator[Header]:
             yield Header(file, _split(line.lstrip("\ufeff"), delimiter), at + 1, delimiter, lines[at + 1 :])
 
 
+def _typed_tables(file: File, encoding: str) -> dict[str, Typed]:
+    if file.suffix == ".parquet":
+        return {"": parquet_table(file)}
+    if LAB_FILES[file.suffix] == "R":
+        return r_tables(file, encoding)
+    return {} if file.suffix == ".sas7bcat" else {"": statistical_table(file, encoding)}
+
+
 def read_body(header: Header, positions: list[int], encoding: str, *, keep_overlong: bool = False) -> Body:
-    if header.file.suffix == ".parquet":
-        return _read_parquet(header, positions)
+    if header.typed:
+        cells = header.typed.read(positions, 0) if positions else []
+        return Body(dict(zip(positions, cells, strict=True)), np.arange(max(map(len, cells), default=0)) + 1)
     if header.file.suffix in WORKBOOKS:
         columns = {p: pa.array([as_text(row[p]) for row in header.below], pa.string()) for p in positions}
         return Body(columns, np.arange(len(header.below)) + header.line + 1)
@@ -134,18 +155,6 @@ def _split(line: str, delimiter: str) -> list[str]:
 def _delimiter(line: str) -> str:
     commonest = max(",\t;|", key=line.count)
     return " " if commonest not in line and " " in line.strip() else commonest
-
-
-def _read_parquet(header: Header, positions: list[int]) -> Body:
-    from pyarrow import parquet
-
-    with header.file.open() as stream:
-        try:
-            table = parquet.read_table(stream, columns=[header.names[p] for p in positions])
-            texts = [column.cast(pa.string()).fill_null("").combine_chunks() for column in table.columns]
-        except pa.ArrowException as error:
-            raise UserError(f"{header.file.name} is not a readable Parquet table: {error}") from None
-    return Body(dict(zip(positions, texts, strict=True)), np.arange(len(table)) + 1)
 
 
 def _width(header: Header) -> int:
@@ -226,6 +235,7 @@ def _add_ragged(body: Body, header: Header, ragged: list[pyarrow.csv.InvalidRow]
             f"{header.file.name} stops in the middle of line {last_line}. If it is still being copied, wait; "
             "if that line is complete, end it with a line break."
         )
+    body.short = set(unfinished)
     lines = np.concatenate([body.lines, np.array(list(cells), int)])
     order = np.argsort(lines)
     body.lines = lines[order]

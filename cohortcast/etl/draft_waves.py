@@ -1,0 +1,65 @@
+"""Seeing the waves in a wide table's headers, and what their names say of their time."""
+
+import re
+
+from cohortcast.etl.files.sheets import Header, simplify
+from cohortcast.etl.headers import field_for
+from cohortcast.etl.mapping import UNITS, WAVE
+from cohortcast.etl.waves import BASELINE, TIME_UNITS, WAVE_NAME
+from cohortcast.schema.catalogue import TIMES, VISIT_FIELDS
+
+_WAVE = f"(?P<wave>{WAVE_NAME})"
+
+
+def templates_in(header: Header) -> dict[str, dict[str, int]]:
+    """Each name such as `Score_{wave}`, with its column in each wave; none if the table does not seem wide."""
+    templates: dict[str, dict[str, int]] = {}
+    written: dict[str, str] = {}
+    plain = {simplify(name): p for p, name in enumerate(header.names)}
+    for p, name in enumerate(map(str.strip, header.names)):
+        if not field_for(name) and (match := _split(name)):
+            template = name[: match.start("wave")] + WAVE + name[match.end("wave") :]
+            template = written.setdefault(simplify(template), template)
+            templates.setdefault(template, {})[simplify(match["wave"])] = p
+    for template, waves in templates.items():
+        if (bare := simplify(stem(template))) in plain and not any(re.fullmatch(BASELINE, wave) for wave in waves):
+            templates[template] = {"": plain[bare]} | waves
+    repeated = [waves for template, waves in templates.items() if len(waves) > 1 and _shows_waves(template, waves)]
+    names = {wave for waves in repeated for wave in waves}
+    return {template: waves for template, waves in templates.items() if waves.keys() <= names}
+
+
+def _split(name: str) -> re.Match[str] | None:
+    """With no separator, a stem that is a field's name decides where the wave's starts."""
+    known = [re.escape(name[:cut]) + _WAVE for cut in range(len(name), 0, -1) if field_for(name[:cut])]
+    forms = [rf".*?[^\W_][\W_]+{_WAVE}", rf"{_WAVE}[\W_]+.+", *known, r".*[^\W\d_](?P<wave>\d+)"]
+    return next(filter(None, (re.fullmatch(form, name, re.IGNORECASE) for form in forms)), None)
+
+
+def _shows_waves(template: str, waves: dict[str, int]) -> bool:
+    """Score1 and Score2 may as well be items, or trials. Date1 and Date2 are not."""
+    field = field_of(template)
+    is_numbered = all(wave.isdigit() for wave in waves if wave)
+    return field in TIMES or not is_numbered or (field in VISIT_FIELDS and "" not in waves)
+
+
+def stem(template: str) -> str:
+    return template.replace(WAVE, "").strip(" _.-")
+
+
+def field_of(template: str) -> str | None:
+    """A wave's age is often named after its test, as in AgeCog."""
+    is_age = re.match(r"(Age|age|AGE(?![A-Z]))(?![a-z])", stem(template))
+    return field_for(stem(template)) or ("age" if is_age else None)
+
+
+def months_of(waves: list[str]) -> dict[str, float | None]:
+    """Each wave's month, if its name says so. W2 may be a week or a wave, and M1, M2, M3 months or measurements."""
+    months: dict[str, float | None] = {wave: 0 if re.fullmatch(BASELINE, wave) else None for wave in waves}
+    is_counted = {"m1", "m2"} <= set(waves)
+    for unit, words in TIME_UNITS.items():
+        for wave in waves:
+            match = re.fullmatch(rf"(?:{words})_?(\d+)|(\d+)_?(?:{words})", wave)
+            if match and not (is_counted and re.fullmatch(r"m\d+", wave)):
+                months[wave] = round(int(match[1] or match[2]) * UNITS["months"][unit], 3)
+    return months

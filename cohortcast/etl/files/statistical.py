@@ -1,0 +1,102 @@
+"""SPSS, Stata and SAS files. The parsing is ReadStat's, which blanks user-defined and extended missing codes."""
+
+import io
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from cohortcast.errors import UserError
+from cohortcast.etl.files.listing import LAB_FILES, File, unreadable
+from cohortcast.etl.files.typed import SECONDS_PER_DAY, Typed, Variable, as_cells, as_dates
+from cohortcast.etl.files.workbooks import as_text
+
+MAX_CELLS = 1_000_000_000
+_READERS = {".zsav": "sav", ".xpt": "xport"}
+# Each program's formats for dates, with day 0 and the units in a day. pyreadstat's own lists lack many in daily use.
+_DATE_FORMATS = {
+    "SPSS": [(r"([AEJS]?DATE|DATETIME|YMDHMS|MOYR)[\d.]*", "1582-10-14", SECONDS_PER_DAY)],
+    "Stata": [(r"%-?t?d.*", "1960-01-01", 1), (r"%-?t[cC].*", "1960-01-01", 1000 * SECONDS_PER_DAY)],
+    "SAS": [
+        (r"(DATETIME|(DATE|MDY)AMPM|DTDATE|([BE]|IS)8601D[NTXZ]|NLDATM)[\d.]*", "1960-01-01", SECONDS_PER_DAY),
+        (r"((NL)?DATE|(DDMMYY|MMDDYY|YYMMDD)[BCDNPS]?|(WEEK|WORD)DAT[EX]|([BE]|IS)8601DA)[\d.]*", "1960-01-01", 1),
+        (r"(MONYY|YYMON|JULIAN|EURDFD[DE])[\d.]*", "1960-01-01", 1),
+    ],
+}
+
+
+def statistical_table(file: File, encoding: str) -> Typed:
+    def read(positions: list[int], rows: int) -> list[pa.Array]:
+        wanted = [names[p] for p in positions]
+        # A file need not say how many rows it has.
+        frame, _ = _parse(file, encoding, usecols=wanted, row_limit=rows or most + 1, disable_datetime_conversion=True)
+        _require_size(file, len(frame), most)
+        return [_cells(frame[name], about, LAB_FILES[file.suffix]) for name in wanted]
+
+    if file.suffix == ".xpt":
+        _require_one_whole_table(file)
+    # Stata's value labels come last, and ReadStat does not miss them.
+    if file.start.startswith(b"<stata_dta>") and b"</stata_dta>" not in file.open_line:
+        raise unreadable(file, "its end is missing")
+    _, about = _parse(file, encoding, metadataonly=True)
+    names, most = about.column_names, MAX_CELLS // max(1, len(about.column_names))
+    _require_size(file, about.number_rows or 0, most)
+    sets = about.value_labels | (_catalogued(file.catalogue) if file.catalogue else {})
+    return Typed(names, [_variable(name, about, sets) for name in names], read)
+
+
+def _variable(name: str, about: Any, sets: dict[str, dict]) -> Variable:
+    is_number = about.readstat_variable_types[name] != "string"
+    # A number's code that is a letter is an extended missing code.
+    labels = sets.get(about.variable_to_label.get(name), {})
+    labels = {as_text(code): label for code, label in labels.items() if is_number != isinstance(code, str)}
+    return Variable(about.column_names_to_labels[name] or "", labels, is_number=is_number)
+
+
+def _catalogued(catalogue: File) -> dict[str, dict]:
+    """SAS keeps value labels in a file of their own."""
+    return _parse(catalogue, "")[1].value_labels
+
+
+def _parse(file: File, encoding: str, **options: Any) -> tuple[pd.DataFrame, Any]:
+    import pyreadstat
+
+    # Of these formats, only SAS's transport files do not say their encoding.
+    if file.suffix == ".xpt" and encoding != "utf-8":
+        options["encoding"] = encoding
+    reader = getattr(pyreadstat, "read_" + _READERS.get(file.suffix, file.suffix[1:]))
+    with file.open() as stream:
+        try:
+            # Each step back in a zip's member would unpack it again.
+            return reader(io.BytesIO(stream.read()) if file.member else file.path, **options)
+        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as error:
+            raise unreadable(file, error) from None
+
+
+def _cells(values: pd.Series, about: Any, program: str) -> pa.Array:
+    kind, shown = about.readstat_variable_types[values.name], about.original_variable_types[values.name] or ""
+    if kind == "string":
+        return as_cells(values)
+    # Stata's usual 4-byte 0.1 is 0.10000000149 in 8 bytes.
+    numbers = values.to_numpy(np.float32 if kind == "float" else float)
+    for pattern, origin, per_day in _DATE_FORMATS[program]:
+        if re.fullmatch(pattern, shown, re.IGNORECASE):
+            return as_dates(numbers / per_day, origin)
+    return as_cells(numbers)
+
+
+def _require_size(file: File, rows: int, most: int) -> None:
+    if rows > most:
+        raise UserError(f"{file.name} is past the limit of {MAX_CELLS:,} cells. Export fewer columns, or split it.")
+
+
+def _require_one_whole_table(file: File) -> None:
+    """A transport file is a run of 80-byte records with no count, so ReadStat takes whatever follows for rows."""
+    if file.size % 80:
+        raise unreadable(file, "it stops in the middle of a record")
+    with file.open() as stream:
+        blocks = iter(lambda: stream.read(80 << 14), b"")
+        if sum(block.count(b"HEADER RECORD*******MEMB") for block in blocks) > 1:
+            raise UserError(f"{file.name} holds several tables. Save each as a file of its own.")

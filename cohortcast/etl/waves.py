@@ -1,0 +1,126 @@
+"""Wide tables, with a row for each person and columns such as `Score_bl` and `Score_12m` for each wave."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import pandas as pd
+
+from cohortcast.errors import UserError
+from cohortcast.etl.files.cells import DateOrderError, Sheet
+from cohortcast.etl.files.listing import Export
+from cohortcast.etl.files.sheets import Header, simplify
+from cohortcast.etl.mapping import WAVE, Rule, Table
+from cohortcast.etl.rows import Rows, has_any
+from cohortcast.etl.rules import apply_table
+from cohortcast.schema.catalogue import TIMES
+
+BASELINE = r"bl|base(?:line)?"
+TIME_UNITS = {"months": "m|mos?|mths?|months?", "years": "y|yrs?|years?", "weeks": "wks?|weeks?", "days": "days?"}
+_WORDS = "|".join([*TIME_UNITS.values(), "w|wave|v|visit|t|tp|time|fu|follow_?up|ses|session|d"])
+# What waves are usually called.
+WAVE_NAME = rf"{BASELINE}|sc|screen(?:ing)?|fu|follow_?up|(?:{_WORDS})[_ ]?\d+|\d+[_ ]?(?:{_WORDS})|\d+"
+
+
+def by_wave(table: Table, header: Header, export: Export) -> list[Table]:
+    """A table for each wave that the header has. A table that is not wide stays as it is."""
+    if not table.is_wide:
+        return [table]
+    months = {simplify(wave): month for wave, month in table.waves.items()}
+    tables = []
+    for wave in _waves_in(table, [simplify(name) for name in header.names if not export.ignores(name)], months):
+        columns = {name: [_for_wave(rule, wave) for rule in rules] for name, rules in table.columns.items()}
+        columns.setdefault("visit_code", [Rule.model_validate({"value": wave or "first"})])
+        if wave in months:
+            columns["month"] = [*columns.get("month", []), Rule.model_validate({"value": months[wave]})]
+        markers = {
+            name: marker.model_copy(update={"rules": [_for_wave(rule, wave) for rule in marker.rules]})
+            for name, marker in table.markers.items()
+        }
+        tables.append(table.model_copy(update={"columns": columns, "markers": markers}))
+        # Where the mapping gives the visit code, another table may give its time.
+        if "visit_code" not in table.columns and not set(TIMES) & set(tables[-1].usable_rules(header.matches)):
+            raise UserError(
+                f"{header.name} gives no time for the wave '{wave}'. Map its date or age, give its month in the "
+                f'mapping as waves = {{ "{wave}" = 12 }}, or leave its columns out with --ignore.'
+            )
+    if not tables:
+        raise UserError(f"{header.name} has no column of any wave. Name the waves under 'waves' in the mapping.")
+    return tables
+
+
+def _waves_in(table: Table, names: list[str], listed: Iterable[str]) -> list[str]:
+    """A name is a wave's if it is listed or looks like one, or if both a time and a value have a column for it."""
+
+    def found(fields: Iterable[str]) -> list[str]:
+        wanted = [n for field in fields for rule in table.columns[field] for n in "|".join(rule.needs).split("|")]
+        patterns = [_pattern(name) for name in wanted if WAVE in name]
+        return [match[1] for name in names for pattern in patterns if (match := pattern.fullmatch(name))]
+
+    timed, valued = found(table.columns.keys() & TIMES), found(table.columns.keys() - TIMES)
+    known = {*listed, *set(timed) & set(valued)}
+    return [wave for wave in dict.fromkeys(valued + timed) if wave in known or re.fullmatch(WAVE_NAME, wave)]
+
+
+def _pattern(template: str) -> re.Pattern[str]:
+    """The columns of a template, with the wave as the group. One wave, such as the first, may have no name."""
+    # The letters keep the separators on both sides of the wave.
+    before, _, after = re.escape(simplify(template.replace(WAVE, "anywave"))).partition("anywave")
+    before, after = (part.replace(r"\*", ".+").replace("anywave", ".*") for part in (before, after))
+    return re.compile(re.sub("_$", "(?:_|$)", before) + "(.*?)" + re.sub("^_", "(?:_|^)", after))
+
+
+def _for_wave(rule: Rule, wave: str) -> Rule:
+    def filled(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {filled(key): filled(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(filled, value))
+        return value.replace(WAVE, wave) if isinstance(value, str) else value
+
+    return Rule.model_validate(filled(rule.model_dump(by_alias=True, exclude_defaults=True)))
+
+
+def joined(waves: list[Table]) -> Table:
+    """One table with all the waves' rules, which says what columns are read."""
+    columns: dict[str, list[Rule]] = {}
+    for wave in waves:
+        for name, rules in wave.columns.items():
+            columns.setdefault(name, []).extend(rules)
+    return waves[0].model_copy(update={"columns": columns})
+
+
+def apply_waves(name: str, table: Table, waves: list[Table], sheet: Sheet) -> Rows:
+    """A row for each person and wave in which they have anything, and one with no time for those who never do."""
+    parts, size = _apply_each(name, waves, sheet), len(sheet.lines)
+    constant = {"visit_code", *(c for c, rules in table.columns.items() if not any(r.is_by_wave for r in rules))}
+    frames = []
+    for at, (part, wave) in enumerate(zip(parts, waves, strict=True)):
+        own = [c for c in wave.columns if c not in constant]
+        # A month that `waves` gives is no sign of a visit.
+        attended = has_any(part.frame, [c for c in own if c != "month" or wave.columns[c][-1].value is None])
+        frames.append(part.frame[attended].set_axis(part.frame.index[attended] + at * size))
+    absent = parts[0].frame[~parts[0].frame["line"].isin(pd.concat(frame["line"] for frame in frames))]
+    frames.append(absent.drop(columns=["visit_code", "month"], errors="ignore"))
+    # pandas lets a column with no value decide a type.
+    frame = pd.concat([frame.dropna(axis="columns", how="all") for frame in frames])
+    frame = frame.reindex(columns=list(dict.fromkeys(c for part in parts for c in part.frame)))
+    rows = Rows(frame.sort_values("line", kind="stable"), table=name)
+    rows.cell = lambda field, row: parts[row // size].cell(field, row % size)
+    rows.issues = list(dict.fromkeys(issue for part in parts for issue in part.issues))
+    for part in parts:
+        rows.unread += part.unread
+        rows.notes += part.notes
+        rows.measures = part.measures | rows.measures
+        rows.matched |= part.matched
+    return rows
+
+
+def _apply_each(name: str, waves: list[Table], sheet: Sheet) -> list[Rows]:
+    """A wave whose dates are ambiguous gets a second turn, after the others have shown their order."""
+    parts: dict[int, Rows] = {}
+    for at, wave in enumerate(waves):
+        with suppress(DateOrderError):
+            parts[at] = apply_table(name, wave, sheet)
+    return [parts.get(at) or apply_table(name, wave, sheet) for at, wave in enumerate(waves)]
