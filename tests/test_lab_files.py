@@ -3,6 +3,8 @@
 import gzip
 import json
 import shutil
+import struct
+import sys
 import zipfile
 from datetime import date
 
@@ -68,6 +70,15 @@ def test_passwords_sizes_and_several_tables_are_refused_by_their_cause(tmp_path,
     for name, cause in (causes | dict.fromkeys(["big.dta", "big.xpt"], "is past the limit of 11 cells")).items():
         with pytest.raises(UserError, match=f"{name} {cause}"):
             read(tmp_path / name)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the header is not tried in a child process")
+def test_a_header_that_crashes_readstat_is_refused(tmp_path):
+    pyreadstat.write_sav(VISITS, path := tmp_path / "v.sav")
+    # The record that describes the machine, said to have no entries.
+    path.write_bytes(path.read_bytes().replace(struct.pack("<4i", 7, 3, 4, 8), struct.pack("<4i", 7, 3, 4, 0)))
+    with pytest.raises(UserError, match=r"v\.sav is damaged"):
+        read(path)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,12 @@
 """SPSS, Stata and SAS files. The parsing is ReadStat's, which blanks user-defined and extended missing codes."""
 
+import faulthandler
 import io
+import os
 import re
+import sys
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -70,9 +75,26 @@ def _parse(file: File, encoding: str, **options: Any) -> tuple[pd.DataFrame, Any
     with file.open() as stream:
         try:
             # Each step back in a zip's member would unpack it again.
-            return reader(io.BytesIO(stream.read()) if file.member else file.path, **options)
+            given = io.BytesIO(stream.read()) if file.member else file.path
+            if reader is pyreadstat.read_sav and options.get("metadataonly") and _crashes(reader, given):
+                raise unreadable(file, "its header is broken")
+            return reader(given, **options)
         except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as error:
             raise unreadable(file, error) from None
+
+
+def _crashes(reader: Callable[..., object], given: object) -> bool:
+    """Some damage to an SPSS header crashes ReadStat, so where a fork is safe a child process reads it first."""
+    if sys.platform != "linux":
+        return False
+    with warnings.catch_warnings(action="ignore"):
+        if not (child := os.fork()):
+            try:
+                faulthandler.disable()
+                reader(given, metadataonly=True, output_format="dict")
+            finally:
+                os._exit(0)
+    return os.WIFSIGNALED(os.waitpid(child, 0)[1])
 
 
 def _cells(values: pd.Series, about: Any, program: str) -> pa.Array:
