@@ -117,6 +117,17 @@ def test_redcaps_events_forms_choices_and_ranges(space, export):
     assert values(read(folder), "cdr_global") == [0, None, 0.5, 1]
 
 
+def test_a_label_that_two_fields_share_is_placed_only_by_the_dictionarys_order(tmp_path):
+    write(tmp_path, DICTIONARY, "dictionary.csv")
+    mapping = '[tables.visits.columns]\nparticipant_id = "rec"\nvisit_date = "visit_date"\nmmse = "mmse"'
+    write(tmp_path, "Record,Seen on,Any falls?,Total\n1,2019-03-14,No,29\n")
+    assert values(read(tmp_path, mapping), "mmse") == [29]
+    for header in ("Record,Seen on,Rating,Total", "Record,Seen on,Any falls?,Rating,Total,Total"):
+        write(tmp_path, f"{header}\n1,2019-03-14,None,29\n")
+        with pytest.raises(UserError, match="has no column 'mmse'"):
+            read(tmp_path, mapping)
+
+
 def test_the_real_redcap_export_raw_and_as_its_labels(tmp_path, shared):
     folder = shutil.copytree(shared / "redcap", tmp_path / "in", copy_function=shutil.copyfile)
     folder.chmod(0o700)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cohortcast.errors import UserError
+from cohortcast.errors import UserError, some
 from cohortcast.etl.draft_waves import field_of, months_of, stem, templates_in
 from cohortcast.etl.files.cells import Column, Sheet, plain
 from cohortcast.etl.files.listing import Export
@@ -192,7 +192,7 @@ def _best_header(export: Export) -> Header:
         rows = list(candidate_headers(file, export.encoding))
         headers += [] if project.is_described_by(rows) else map(project.explained, rows)
     if not headers:
-        raise UserError(f"{export.files[0].name} is empty, or holds no table of people.")
+        raise UserError(f"{some(file.name for file in export.files)} is empty, or holds no table of people.")
 
     def numbers(header: Header) -> int:
         return sum(bool(re.fullmatch(r"[\d\W]*\d[\d\W]*", name)) for name in header.names)

@@ -39,7 +39,7 @@ class _Frame(File):
 
 def as_files(frames: object, cohort: str = "") -> tuple[Path, list[File]]:
     """The name of their source, and each frame as a file of it: one alone, or several as in a folder."""
-    named = frames if isinstance(frames, dict) else {IN_MEMORY: frames}
+    named: dict = frames if isinstance(frames, dict) else {IN_MEMORY: frames}
     if not named or not all(isinstance(n, str) and isinstance(f, pd.DataFrame) for n, f in named.items()):
         raise UserError(
             f"path must be a path, a pandas DataFrame, or a dictionary of those by name, not {type(frames).__name__}."

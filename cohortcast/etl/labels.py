@@ -29,15 +29,17 @@ def means_missing(label: str) -> bool:
 
 def as_meant(sheet: Sheet, table: Table, name: str) -> Sheet:
     """The sheet as one field's rules are to see it."""
-    if not sheet.header.variables:
+    rules = table.columns[name]
+    places = {p for rule in rules for wanted in rule.inputs for p in sheet.header.matches(wanted)}
+    labelled = [p for p in places if p in sheet.columns and sheet.columns[p].synonyms]
+    if not labelled:
         return sheet
-    rules, seen = table.columns[name], copy(sheet)
     codes = {plain(key) for rule in rules for keys in rule.codes or () for key in _spread(keys)}
     missing = {plain(code) for rule in rules for code in (table.missing if rule.missing is None else rule.missing)}
-    seen.columns = dict(sheet.columns)
-    for p in {p for rule in rules for wanted in rule.inputs for p in sheet.header.matches(wanted)}:
-        if p in sheet.columns and sheet.columns[p].synonyms:
-            seen.columns[p] = _read(sheet.columns[p], sheet.header.variable(p), table.measure(name), codes, missing)
+    seen, measure = copy(sheet), table.measure(name)
+    seen.columns = sheet.columns | {
+        p: _read(sheet.columns[p], sheet.header.variable(p), measure, codes, missing) for p in labelled
+    }
     return seen
 
 
@@ -98,7 +100,7 @@ def declared(table: Table, header: Header) -> Table:
             variable, own = header.variable(places[0]), marker.declaration.model_dump(exclude_defaults=True)
             is_raw = not (rule.codes or rule.pattern or own.keys() & {"minimum", "maximum", "levels"})
             known = {"description": variable.title or None} | (_valid_values(variable) if is_raw else {})
-            markers[name] = marker.model_copy(update={"declaration": Declaration(**known | own)})
+            markers[name] = marker.model_copy(update={"declaration": Declaration.model_validate(known | own)})
     return table.model_copy(update={"markers": markers})
 
 

@@ -17,6 +17,7 @@ from cohortcast.etl.files.typed import Variable
 from cohortcast.etl.mapping import Table
 
 EVENT, _INSTRUMENT, _INSTANCE = "redcap_event_name", "redcap_repeat_instrument", "redcap_repeat_instance"
+_OWN = (EVENT, _INSTRUMENT, _INSTANCE)
 # The dictionary's columns, as downloaded and as the API gives them.
 _DICTIONARY = {
     "name": "Variable / Field Name|field_name",
@@ -43,32 +44,35 @@ class Project:
         ]
 
     def is_described_by(self, headers: list[Header]) -> bool:
-        """Whether a file is the dictionary, or a list of events or arms."""
-        is_text = bool(headers) and headers[0].file.suffix in TEXT
-        return is_text and (any(map(_is_dictionary, headers)) or bool(headers[0].matches("arm_num")))
+        """Whether a file is a dictionary, or a list of events or arms."""
+        dictionaries = [dictionary.name for dictionary, _ in self._dictionaries]
+        return any(header.name in dictionaries or header.matches("arm_num") for header in headers[:1])
 
     def explained(self, header: Header) -> Header:
         """An export's header with REDCap's own names, be it raw or labelled, and with what the dictionary says."""
         fields = self._fields_of(header)
-        own = {
-            name: header.matches(f"{name}|{name.removeprefix('redcap_')}") for name in (EVENT, _INSTANCE, _INSTRUMENT)
-        }
-        if not (fields or header.matches(f"{EVENT}|{_INSTANCE}") or own[EVENT] == [1] or own[_INSTANCE]):
+        if not fields and not re.search("event|repeat", " ".join(header.names), re.IGNORECASE):
             return header
-        is_raw = not fields or all(re.fullmatch(r"\w*", name.strip()) for name in header.names)
-        found = {p: name.strip().lower() for p, name in enumerate(header.names)} if is_raw else _named(header, fields)
-        variables = {p: replace(fields[name], is_spelt_out=not is_raw) for p, name in found.items() if name in fields}
-        names = header.names if is_raw else [found.get(p, name) for p, name in enumerate(header.names)]
-        aliases = {simplify(name): header.matches(name) for name in header.names if name.strip() and not is_raw} | own
+        own = {name: header.matches(f"{name}|{name.removeprefix('redcap_')}") for name in _OWN}
+        by_name = {p: name for name in fields for p in header.matches(name)}
+        is_labelled = len(by_label := _by_label(header, fields)) > len(by_name)
+        found = by_label if is_labelled else by_name
+        names = [by_label.get(p, name) if is_labelled else name for p, name in enumerate(header.names)]
+        variables = {p: replace(fields[name], is_spelt_out=is_labelled) for p, name in found.items()}
+        # A statistics program's file has its own labels, and may have numbered the choices anew.
+        variables |= {p: v for p, v in header.variables.items() if v.labels or p not in variables}
+        aliases = {simplify(header.names[p]): header.matches(header.names[p]) for p in found} | own
         # A project's first field is the record's id, and REDCap's own columns follow it.
-        first = [p for p, name in found.items() if name in list(fields)[:1]]
+        first = [p for p, name in found.items() if name == next(iter(fields))]
         ids = first or ([0] if 1 in own[EVENT] + own[_INSTRUMENT] else [])
         if ids and not header.matches("participant_id"):
             aliases |= {"participant_id": ids, "visit_code": own[EVENT]}
-        return replace(header, names=names, variables=variables | header.variables, aliases=aliases)
+        return replace(header, names=names, variables=variables, aliases=aliases)
 
     def _fields_of(self, header: Header) -> dict[str, Variable]:
         """Of the dictionaries whose record id the header has, the one beside it, or the latest."""
+        if not self._dictionaries:
+            return {}
         first, folder = simplify("".join(header.names[:1])), PurePosixPath(header.file.name).parent
         fitting = {
             dictionary.name: fields
@@ -115,7 +119,7 @@ def _title(variable: Variable) -> str:
     return simplify(variable.title)
 
 
-def _named(header: Header, fields: dict[str, Variable]) -> dict[int, str]:
+def _by_label(header: Header, fields: dict[str, Variable]) -> dict[int, str]:
     """The field behind each label. Labels repeat, so it must be the same by their order from either end."""
 
     def in_order(step: int) -> set[tuple[int, str]]:
@@ -130,9 +134,10 @@ def _named(header: Header, fields: dict[str, Variable]) -> dict[int, str]:
     by_title: dict[str, list[str]] = {}
     for name, variable in fields.items():
         by_title.setdefault(_title(variable), []).append(name)
-    # A report may have its columns in any order.
     only = {p: names[0] for p, label in enumerate(header.names) if len(names := by_title.get(simplify(label), [])) == 1}
-    return dict(in_order(1) & in_order(-1)) | only
+    ordered = dict(in_order(1) & in_order(-1))
+    # A report may have its columns in any order, which then says nothing.
+    return ordered if only.items() <= ordered.items() else only
 
 
 def repeat_columns(table: Table, header: Header) -> list[str]:
@@ -145,7 +150,7 @@ def repeat_columns(table: Table, header: Header) -> list[str]:
 
 def unused_rows(table: Table, sheet: Sheet) -> np.ndarray:
     """The rows of the events and repeating forms that hold none of the mapping's columns."""
-    keys = [EVENT, _INSTRUMENT, _INSTANCE, *(name for rule in table.columns["participant_id"] for name in rule.inputs)]
+    keys = [*_OWN, *(name for rule in table.columns["participant_id"] for name in rule.inputs)]
     places = {p for name in keys for p in sheet.header.matches(name)}
     blanks = [column.blank[column.rows] for p, column in sheet.columns.items() if p not in places]
     is_export = bool(sheet.header.matches(EVENT) or sheet.header.matches(_INSTANCE))

@@ -85,7 +85,8 @@ def inspect(path: str | os.PathLike[str] | Frames, *, encoding: str = "utf-8") -
 def _exports(given: str | os.PathLike[str] | Frames, adapters: dict[str, Adapter], encoding: str) -> dict[str, Export]:
     """What each adapter would be given. They share the files, so that an R data file is parsed once."""
     if not isinstance(given, str | os.PathLike):
-        return {name: Export(*as_files(given)) for name in adapters}
+        path, files = as_files(given)
+        return {name: Export(path, files) for name in adapters}
     path, shared = Path(given).expanduser().resolve(), dict[str, File]()
     listed = {suffixes: sort_files(path, suffixes) for suffixes in {adapter.suffixes for adapter in adapters.values()}}
     exports = {}
