@@ -76,7 +76,8 @@ def test_a_waves_number_is_not_a_time(tmp_path, header):
 
 
 def test_items_and_a_long_tables_baseline_columns_are_no_waves(tmp_path):
-    for text in ("ID,Age,MMSE,MMSE_1,MMSE_2\na,70,29,1,1\n", "ID,Age,MMSE,MMSE_bl\na,70,29,29\na,71,20,29\n"):
+    texts = [f"ID,Age,MMSE,{pair}\na,70,29,1,1\n" for pair in ("MMSE_1,MMSE_2", "FAQ1,FAQ2", "T1_Volume,T2_Volume")]
+    for text in (*texts, "ID,Age,MMSE,MMSE_bl\na,70,29,29\na,71,20,29\n"):
         assert "{wave}" not in cohortcast.inspect(write(tmp_path, text)).draft
 
 

@@ -19,13 +19,15 @@ from cohortcast.etl.headers import field_for, fields_in
 from cohortcast.etl.labels import are_numbers, means_missing, takes_labels
 from cohortcast.etl.mapping import WAVE
 from cohortcast.etl.redcap import EVENT, Project
-from cohortcast.etl.spellings import Spellings, is_personal
+from cohortcast.etl.spellings import MOST_SPELLINGS, Spellings, is_personal
 from cohortcast.schema.catalogue import CATALOGUE, MARKER_NAME, RESERVED, TIMES, VISIT_FIELDS, Measure
 
 _SENTINELS = (-1, -4, -7, -8, -9, -99, -999, 88, 95, 96, 97, 98, 99, 888, 999, 9999)
 _MOST_COLUMNS = 300
+_COLUMNS, _REST = "[tables.visits.columns]", "# Not recognised, and never stored: "
 # REDCap's own columns.
 _STATUS = re.compile(r"^redcap_|_complete$|^Complete\?$|^Repeat Inst")
+_UNCHANGING = "it never changes within a person, so it is from baseline or from hindsight, not from each visit"
 _NUMBER = r"^[<>]?[+-]?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?$"
 
 
@@ -34,11 +36,14 @@ class Draft:
 
     def __init__(self, export: Export) -> None:
         header = self._header = _best_header(export)
-        singles = {name.strip(): p for p, name in reversed(list(enumerate(header.names))) if name.strip()}
+        singles: dict[str, int] = {}
+        for p, name in enumerate(header.names):
+            if name.strip() and not header.variable(p).is_nested:
+                singles.setdefault(name.strip(), p)
         # Each name that a rule could read, with its column, or its column in each wave.
-        self._places = {name: {"": p} for name, p in sorted(singles.items(), key=lambda item: item[1])}
+        self._places = {name: {"": p} for name, p in singles.items()}
         self._fields, templates = self._recognised(), templates_in(header)
-        wanted = {*list(singles.values())[-_MOST_COLUMNS:], *(singles[name] for name in self._fields.values())}
+        wanted = {*list(singles.values())[:_MOST_COLUMNS], *(singles[name] for name in self._fields.values())}
         wanted |= {p for waves in templates.values() for p in waves.values()}
         sheet = self._sheet = Sheet(header, read_body(header, sorted(wanted), export.encoding), export)
         id_ = self._fields.get("participant_id")
@@ -53,7 +58,8 @@ class Draft:
             self._fields = self._recognised()
         lines = [*self._waves(), *self._columns(), *self._others()]
         self.text = "\n".join(lines)
-        self.is_plain = all(re.fullmatch(r'\[.*|(\w+) = "\1"', line, re.IGNORECASE) for line in lines)
+        own = {f"{field} = {_quoted(name)}" for field, name in self._fields.items() if header.matches(field)}
+        self.is_plain = not self._is_wide and all(line in own or line.startswith((_COLUMNS, _REST)) for line in lines)
 
     def _recognised(self) -> dict[str, str]:
         """The column of each field: the first by its name, else the only one by its label or as a wave's age."""
@@ -94,7 +100,7 @@ class Draft:
             yield f"[tables.visits]\n# {line}  # needed: each wave's month, unless a column has its date or age\n"
 
     def _columns(self) -> Iterator[str]:
-        yield "[tables.visits.columns]"
+        yield _COLUMNS
         for field in (field for field in CATALOGUE if field in self._fields):
             yield from self._field(CATALOGUE[field], self._fields[field])
         if "participant_id" not in self._fields:
@@ -105,9 +111,9 @@ class Draft:
             yield '# visit_date = "?"  # needed, or else: month = { from = "?", unit = "days" }'
 
     def _event_times(self) -> Iterator[str]:
-        for p in self._header.matches(EVENT):
+        for p in self._sheet.columns.keys() & self._header.matches(EVENT):
             events = self._sheet.columns[p]
-            codes = _inline({_quoted(event): '"?"' for event in events.strings[~events.blank]})
+            codes = _inline({_quoted(event): '"?"' for event in events.strings[~events.blank][:MOST_SPELLINGS]})
             yield _rule("month", {"from": _quoted(events.header), "codes": codes}, "each event's month, if undated")
 
     def _field(self, measure: Measure, name: str) -> Iterator[str]:
@@ -125,15 +131,11 @@ class Draft:
             doubt = _fit_numbers(measure, self._sheet.numbers(column)[column.rows], keys)
         if self._is_wide:
             if WAVE not in name and measure.name in (*TIMES, "visit_code", *VISIT_FIELDS):
-                doubt = "it belongs to no wave" + "; if it is the age at the first, it is entry_age" * (
-                    measure.name == "age"
-                )
+                doubt = "if it is the age at the first wave, it is entry_age" if measure.name == "age" else "of no wave"
         elif measure.name in ("diagnosis", "age") and "participant_id" in self._fields:
             by_person = pd.Series(column.rows).groupby(self._people)
             if (by_person.size() > 1).sum() > 5 and by_person.nunique().max() == 1:
-                doubt = (
-                    "it never changes within a person, so it is from baseline or from hindsight, not from each visit"
-                )
+                doubt = _UNCHANGING
         yield _rule(measure.name, keys, doubt)
 
     def _unknown_codes(self, column: Column, words: set[str]) -> list[str]:
@@ -155,16 +157,15 @@ class Draft:
         names = [name for name in self._places if name not in self._fields.values() and not _STATUS.search(name)]
         offers = {name: lines for name in names if (lines := list(self._offer(name)))}
         if rest := [name for name in names if name not in offers]:
-            yield f"# Not recognised, and never stored: {_quoted(rest[:40])}"
+            yield _REST + _quoted(rest[:40])
         if offers:
             yield "\n[tables.visits.markers]\n# Measures of your own. Remove the # from each that is to be stored."
             yield from (line for lines in offers.values() for line in lines)
 
     def _offer(self, name: str) -> Iterator[str]:
         places = self._places[name].values()
-        if self._is_wide != (WAVE in name) or any(
-            p not in self._sheet.columns or is_personal(self._header, p) for p in places
-        ):
+        is_read = all(p in self._sheet.columns and not is_personal(self._header, p) for p in places)
+        if not is_read or self._is_wide != (WAVE in name):
             return
         column, variable, keys = self._column(name), self._variable(name), {"from": _quoted(name)}
         texts = set(column.strings[~column.blank])

@@ -3,7 +3,7 @@
 import re
 
 from cohortcast.etl.files.sheets import Header, simplify
-from cohortcast.etl.headers import field_for
+from cohortcast.etl.headers import field_for, fields_in
 from cohortcast.etl.mapping import UNITS, WAVE
 from cohortcast.etl.waves import BASELINE, TIME_UNITS, WAVE_NAME
 from cohortcast.schema.catalogue import TIMES, VISIT_FIELDS
@@ -24,7 +24,9 @@ def templates_in(header: Header) -> dict[str, dict[str, int]]:
     for template, waves in templates.items():
         if (bare := simplify(stem(template))) in plain and not any(re.fullmatch(BASELINE, wave) for wave in waves):
             templates[template] = {"": plain[bare]} | waves
-    repeated = [waves for template, waves in templates.items() if len(waves) > 1 and _shows_waves(template, waves)]
+    # A wide table may have one age and one diagnosis for each person.
+    seems_long = bool(fields_in(header) & {*TIMES, *VISIT_FIELDS} - {"age", "diagnosis"})
+    repeated = [waves for name, waves in templates.items() if _shows_waves(name, waves, seems_long=seems_long)]
     names = {wave for waves in repeated for wave in waves}
     return {template: waves for template, waves in templates.items() if waves.keys() <= names}
 
@@ -36,11 +38,11 @@ def _split(name: str) -> re.Match[str] | None:
     return next(filter(None, (re.fullmatch(form, name, re.IGNORECASE) for form in forms)), None)
 
 
-def _shows_waves(template: str, waves: dict[str, int]) -> bool:
-    """Score1 and Score2 may as well be items, or trials. Date1 and Date2 are not."""
+def _shows_waves(template: str, waves: dict[str, int], *, seems_long: bool) -> bool:
+    """Score1 and Score2 may as well be items, and T1_Volume and T2_Volume two scans. Date1 and Date2 are waves."""
     field = field_of(template)
-    is_numbered = all(wave.isdigit() for wave in waves if wave)
-    return field in TIMES or not is_numbered or (field in VISIT_FIELDS and "" not in waves)
+    signs = [field in VISIT_FIELDS, not all(wave.isdigit() for wave in waves if wave), not seems_long]
+    return len(waves) > 1 and (field in TIMES or sum(signs) > 1)
 
 
 def stem(template: str) -> str:

@@ -98,7 +98,8 @@ def _is_vector(column: _Object) -> bool:
 def _variable(column: _Object) -> Variable:
     """The labels are those of the packages haven and Hmisc."""
     variable = Variable("".join(map(str, column.attributes.get("label", ()))))
-    variable.is_number = _is_vector(column) and column.value.dtype.kind == "f"
+    variable.is_nested = not _is_vector(column)
+    variable.is_number = not variable.is_nested and column.value.dtype.kind == "f"
     if hasattr(codes := column.attributes.get("labels"), "dim_0"):
         pairs = zip(as_cells(codes.values).to_pylist(), map(str, codes.dim_0.values), strict=True)
         variable.labels = {code: label for code, label in pairs if code}

@@ -29,6 +29,8 @@ class Variable:
     is_spelt_out: bool = False
     # Its cells were numbers, so a point in them is a decimal point.
     is_number: bool = False
+    # Its cells are lists or the like, which have no text.
+    is_nested: bool = False
     identifies: bool = False
     minimum: float | None = None
     maximum: float | None = None
@@ -72,8 +74,13 @@ def parquet_table(file: File) -> Typed:
             schema = parquet.read_schema(stream)
         except pa.ArrowException as error:
             raise UserError(f"{file.name} is not a readable Parquet file: {error}") from None
-    table = Typed(schema.names, [Variable(is_number=pa.types.is_floating(kind)) for kind in schema.types], read)
-    # A column that no rule reads may be of a type that has no text.
+    kinds = pa.types
+    variables = [
+        Variable(is_number=kinds.is_floating(kind), is_nested=kinds.is_nested(kind) or kinds.is_binary(kind))
+        for kind in schema.types
+    ]
+    table = Typed(schema.names, variables, read)
+    # A column that no rule reads may be nested.
     table.sample = [[] for _ in schema.names]
     return table
 
