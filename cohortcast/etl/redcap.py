@@ -46,7 +46,10 @@ class Project:
     def is_described_by(self, headers: list[Header]) -> bool:
         """Whether a file is a dictionary, or a list of events or arms."""
         dictionaries = [dictionary.name for dictionary, _ in self._dictionaries]
-        return any(header.name in dictionaries or header.matches("arm_num") for header in headers[:1])
+        return any(
+            first.name in dictionaries or first.matches("unique_event_name") or first.names == ["arm_num", "name"]
+            for first in headers[:1]
+        )
 
     def explained(self, header: Header) -> Header:
         """An export's header with REDCap's own names, be it raw or labelled, and with what the dictionary says."""
