@@ -19,11 +19,8 @@ def read(path, mapping=None, **settings):
 
 
 def values(source, name):
-    """A field's value in each row, or all the values of a measure of the user's own."""
-    records = pd.concat(table.records.astype(object) for table in source.tables)
-    if name not in records:
-        return list(records["marker_value"][records["marker"] == name])
-    cells = records[name][records["marker"].isna().to_numpy()] if "marker" in records else records[name]
+    """A field's value in each row."""
+    cells = pd.concat(table.records.astype(object) for table in source.tables)[name]
     return [None if pd.isna(cell) else str(cell)[:10] if name.endswith("_date") else cell for cell in cells]
 
 

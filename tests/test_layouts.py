@@ -8,7 +8,7 @@ import tomllib
 import pandas as pd
 import pyreadstat
 import pytest
-from reading import issues, read, values
+from reading import read, values
 
 import cohortcast
 from cohortcast import UserError
@@ -129,22 +129,24 @@ def test_a_label_that_two_fields_share_is_placed_only_by_the_dictionarys_order(t
             read(tmp_path, mapping)
 
 
-def test_the_real_redcap_export_raw_and_as_its_labels(tmp_path, shared):
-    folder = shutil.copytree(shared / "redcap", tmp_path / "in", copy_function=shutil.copyfile)
+def test_the_real_redcap_export_raw_and_as_its_labels(space, shared):
+    folder = shutil.copytree(shared / "redcap", space.folder / "in", copy_function=shutil.copyfile)
     folder.chmod(0o700)
-    mapping = str(cohortcast.inspect(folder)) + '\nalbumin = "vld1"\nlater = "vbw1"\nheight = {}\nworried = "vob9"'
-    mapping = mapping.replace("age =", 'month = { from = "redcap_event_name", codes = { "*" = 0 } }\nage =', 1)
-    raw, data = read(folder, mapping), pd.read_csv(folder / "data.csv", dtype=str)
+    draft = str(cohortcast.inspect(folder)) + '\nalbumin = "vld1"\nlater = "vbw1"\nheight = {}\nworried = "vob9"'
+    months = 'month = { from = "redcap_event_name", codes = { "visit_1*" = 1, "visit_2*" = 2, "*" = 0 } }'
+    mapping = space.write("m.toml", draft.replace("age =", f"{months}\nage =", 1))
+    space.ingest(mapping, folder, "raw")
+    data = pd.read_csv(folder / "data.csv", dtype=str)
     with (folder / "dictionary.csv").open(encoding="utf-8") as stream:
         fields = {row[0]: row for row in csv.reader(stream)}
     for name in (name for name in data if name in fields and fields[name][3] in ("radio", "dropdown")):
         data[name] = data[name].map(dict(choice.split(", ", 1) for choice in fields[name][5].split(" | ")))
     data.to_csv(folder / "data.csv", index=False, header=[fields[n][4] if n in fields else n for n in data])
-    for source in (raw, read(folder, mapping)):
-        assert list(filter(None, values(source, "sex"))) == ["M", "F", "F"] and not issues(source)
-        assert values(source, "albumin")[:2] == [5.6, 0.423] and values(source, "later")[:2] == [0.4334, 0.22]
-        assert values(source, "worried")[:2] == [0, 1]
-        assert {m.name: m.limits for m in source.measures}["marker_height"] == (130, 215)
+    space.ingest(mapping, folder, "labelled")
+    assert space.rows("SELECT sex FROM participants ORDER BY cohort, participant_id") == [("M",), ("F",), ("F",)] * 2
+    first = "SELECT value FROM markers WHERE participant_id = '100' ORDER BY cohort, marker, month"
+    assert [value for (value,) in space.rows(first)] == [5.6, 0.423, 160, 0.4334, 0.22, 0, 1] * 2
+    assert space.one("SELECT minimum, maximum FROM measures WHERE name = 'height'") == (130, 215)
 
 
 def people_with_secrets():
