@@ -201,5 +201,6 @@ def test_a_frame_is_a_source_that_refresh_leaves_alone(space):
     assert ingest(frame[:3], replace=True).timepoints == 7
     sources = cohortcast.sources(db=space.db)
     assert list(sources["path"]) == ["DataFrame:c", "DataFrame:c:more"] and not sources["watched"].any()
+    assert cohortcast.remove("c", "DataFrame:c:more", db=space.db).timepoints == 4
     with space.refusing("a pandas DataFrame.*not list"):
         ingest([frame])

@@ -2,8 +2,11 @@
 
 from datetime import date
 
+import pyarrow as pa
 import pytest
 from openpyxl import Workbook
+
+from cohortcast.etl.files.numbers import parse_numbers
 
 HEAD = "participant_id,visit_date,mmse\n"
 COLUMNS = 'participant_id = "id"\nvisit_date = "day"\n'
@@ -141,3 +144,7 @@ def test_a_table_of_volumes_that_matches_nobody_is_refused(space):
     space.table(HEAD + "P1,2020-01-15,28\n")
     with space.refusing("Nobody in s.csv"):
         space.table("participant_id,visit_date,hippocampus\nA,2020-01-15,7000\nB,2020-01-15,7000\n", "s.csv")
+
+
+def test_a_number_is_grouped_by_one_mark_throughout():
+    assert list(parse_numbers(pa.array(["3 500,125", "3 500 125", "3.500,125"]), set)) == [3500.125, 3500125, 3500.125]

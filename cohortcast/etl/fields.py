@@ -211,7 +211,7 @@ class Field:
     def _codes(self, rule: Rule) -> dict[str, object]:
         codes, written = dict[str, object](), dict[str, object]()
         for keys, value in (rule.codes or {}).items():
-            for key in _spread(keys):
+            for key in spread(keys):
                 first = written.setdefault(plain(key), key)
                 if str(first) != str(key) and codes[plain(key)] != self._chosen(value):
                     raise UserError(
@@ -243,7 +243,7 @@ class Field:
             ]
 
 
-def _spread(key: str) -> Iterable[object]:
+def spread(key: str) -> Iterable[object]:
     """`2..5` stands for the codes 2, 3, 4 and 5."""
     ends = re.fullmatch(r"(\d{1,4})\.\.(\d{1,4})", key)
     return range(int(ends[1]), int(ends[2]) + 1) if ends else [key]

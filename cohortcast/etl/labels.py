@@ -7,7 +7,7 @@ from copy import copy
 import pyarrow as pa
 
 from cohortcast.errors import UserError
-from cohortcast.etl.fields import _spread
+from cohortcast.etl.fields import spread
 from cohortcast.etl.files.cells import Column, Sheet, lookup, plain
 from cohortcast.etl.files.sheets import Header
 from cohortcast.etl.files.typed import Variable
@@ -34,7 +34,7 @@ def as_meant(sheet: Sheet, table: Table, name: str) -> Sheet:
     labelled = [p for p in places if p in sheet.columns and sheet.columns[p].synonyms]
     if not labelled:
         return sheet
-    codes = {plain(key) for rule in rules for keys in rule.codes or () for key in _spread(keys)}
+    codes = {plain(key) for rule in rules for keys in rule.codes or () for key in spread(keys)}
     missing = {plain(code) for rule in rules for code in (table.missing if rule.missing is None else rule.missing)}
     seen, measure = copy(sheet), table.measure(name)
     seen.columns = sheet.columns | {

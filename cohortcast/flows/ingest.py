@@ -113,8 +113,7 @@ def ingest(
     if always and not replace:
         raise UserError("--always goes with --replace.")
     require_name("cohort", cohort)
-    db, frames = store.locate(db), _frames.get()
-    path = Path(path) if frames else source_path(path)
+    db, path, frames = store.locate(db), source_path(path), _frames.get()
     known = _lookup(db, cohort)
     before = known.require_source(source_path(in_place_of)) if in_place_of else known.source_at(path)
     kept = Settings(**json.loads(before["settings"])) if before else Settings(reads_lab_files=True)

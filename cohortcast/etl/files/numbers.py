@@ -18,7 +18,9 @@ class AmbiguousNumberError(Exception):
 
 
 def _spelling(mark: str) -> str:
-    grouped = f"[1-9][0-9]{{0,2}}(?:[{_OTHER[mark]} '\u2019\u00a0\u202f][0-9]{{3}})+"
+    # One separator throughout, or 3 500,125 would also be three million.
+    groups = "|".join(f"(?:[{separator}][0-9]{{3}})+" for separator in f"{_OTHER[mark]} '\u2019\u00a0\u202f")
+    grouped = f"[1-9][0-9]{{0,2}}(?:{groups})"
     return rf"[+-]?(?:(?:{grouped}|[0-9]+)(?:[{mark}][0-9]+)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?"
 
 

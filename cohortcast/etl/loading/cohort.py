@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cohortcast.errors import require_known
+from cohortcast.etl.frames import IN_MEMORY
 from cohortcast.schema import store
 from cohortcast.schema.store import Connection
 
@@ -42,6 +43,8 @@ class Cohort:
 def source_path(given: str | os.PathLike[str]) -> Path:
     """The path by which a source is known. A link such as latest.csv is followed anew at each reading."""
     path = Path(given).expanduser()
+    if str(path).startswith(f"{IN_MEMORY}:"):
+        return path
     return path.parent.resolve() / path.name if path.is_symlink() else path.resolve()
 
 

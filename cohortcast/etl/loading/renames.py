@@ -6,10 +6,10 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from cohortcast.errors import UserError
-from cohortcast.etl.draft import field_for
 from cohortcast.etl.files.cells import plain
 from cohortcast.etl.files.dates import readings
 from cohortcast.etl.files.sheets import simplify
+from cohortcast.etl.headers import field_for
 from cohortcast.etl.rows import Shape
 from cohortcast.etl.source import Source
 from cohortcast.schema import store
