@@ -17,7 +17,8 @@ def read_source(source: Source, cohort: Cohort, before: dict | None, db: Path) -
     """
     orders = cohort.date_orders(before)
     is_older = before is not None and before["rules"] == 1 and source.adapter_name == "table"
-    cause = "--strict has not checked them."
+    is_older &= not source.is_in_memory
+    notes, cause = source.notes, "--strict has not checked them."
     if not (is_older and source.settings.strict):
         try:
             source.read(orders)
@@ -27,7 +28,7 @@ def read_source(source: Source, cohort: Cohort, before: dict | None, db: Path) -
                 raise
             cause = str(error)
     source = Source(source.adapter_name, source.path, replace(source.settings, ignore=[*source.settings.ignore]), db)
-    ignore = source.settings.ignore
+    source.notes, ignore = notes, source.settings.ignore
     given = len(ignore)
     ignore += [name for name in LATER_FIELDS if name not in ignore]
     source.read(orders)
