@@ -84,6 +84,7 @@ def test_with_an_api_the_verbs_run_as_flows_and_tell_it_nothing_about_people(ser
     script = (
         "import cohortcast as c; c.benchmark('adni', models='carry-forward', run='r'); c.forecast('c', 'r')\n"
         "c.conversion('adni', splits=2)\n"
+        "import pandas; c.ingest('table', pandas.DataFrame({'participant_id': ['PERSON-7Q'], 'month': [0.5]}), 'f')\n"
         "import prefect, cohortcast.flows as f; assert isinstance(f.refresh_flow, prefect.Flow)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=simulated.folder, env=served.environment, check=True)

@@ -2,17 +2,13 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
-from contextvars import ContextVar
+from collections.abc import Sequence
 from dataclasses import replace as updated
-from functools import wraps
-from inspect import signature
 from pathlib import Path
-from typing import Literal, ParamSpec
+from typing import Literal
 
 from cohortcast.dataset.selections import renew_selections, require_no_selection
 from cohortcast.errors import UserError, require_name
-from cohortcast.etl.files.listing import File
 from cohortcast.etl.frames import Frames, as_files
 from cohortcast.etl.loading.cohort import Cohort, forget_source, move_source, source_path, store_paths
 from cohortcast.etl.loading.erasure import remove_source
@@ -23,29 +19,9 @@ from cohortcast.etl.source import Settings, Source
 from cohortcast.runtime.engine import step, verb
 from cohortcast.schema import store
 
-P = ParamSpec("P")
 _ANOTHER_FRAME = 'If this DataFrame is not a new version of the earlier one, give it a name, as in {"scans": frame}.'
-_frames: ContextVar[list[File] | None] = ContextVar("frames", default=None)
 
 
-def _with_frames_aside(flow: Callable[P, Ingested]) -> Callable[P, Ingested]:
-    """Prefect stores a flow's arguments, so the flow gets only the name of a source that is DataFrames."""
-
-    @wraps(flow)
-    def run(*args: P.args, **kwargs: P.kwargs) -> Ingested:
-        given, frames = signature(flow).bind(*args, **kwargs), None
-        if not isinstance(given.arguments["path"], str | os.PathLike):
-            given.arguments["path"], frames = as_files(given.arguments["path"], str(given.arguments["cohort"]))
-        token = _frames.set(frames)
-        try:
-            return flow(*given.args, **given.kwargs)
-        finally:
-            _frames.reset(token)
-
-    return run
-
-
-@_with_frames_aside
 @verb
 def ingest(
     adapter: str | os.PathLike[str],
@@ -113,7 +89,8 @@ def ingest(
     if always and not replace:
         raise UserError("--always goes with --replace.")
     require_name("cohort", cohort)
-    db, path, frames = store.locate(db), source_path(path), _frames.get()
+    name, frames = (path, None) if isinstance(path, str | os.PathLike) else as_files(path, cohort)
+    db, path = store.locate(db), source_path(name)
     known = _lookup(db, cohort)
     before = known.require_source(source_path(in_place_of)) if in_place_of else known.source_at(path)
     kept = Settings(**json.loads(before["settings"])) if before else Settings(reads_lab_files=True)

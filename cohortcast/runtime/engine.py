@@ -1,6 +1,6 @@
 """Running a verb's steps in this process, or as a Prefect flow when a Prefect API is configured.
 
-Prefect's API stores flow parameters and exception messages. So flows take only paths, names and
+Prefect's API stores flow parameters and exception messages. So it is told only paths, names and
 settings, steps pass their data around Prefect, and a failure reaches Prefect without its message.
 """
 
@@ -109,7 +109,15 @@ def as_flow(steps: Callable[..., Any]) -> Any:
         return _run_guarded(lambda: steps(*args, **kwargs))
 
     name = f"cohortcast-{steps.__name__}"
-    return import_prefect().flow(guarded, name=name, validate_parameters=False, persist_result=False)
+    flow = import_prefect().flow(guarded, name=name, validate_parameters=False, persist_result=False)
+    serialise = flow.serialize_parameters
+
+    def without_frames(given: dict[str, Any]) -> dict[str, Any]:
+        is_path = isinstance(given.get("path", ""), str | os.PathLike)
+        return serialise(given if is_path else given | {"path": "DataFrame"})
+
+    flow.serialize_parameters = without_frames
+    return flow
 
 
 def _run_guarded(work: Callable[[], T]) -> T:
