@@ -72,7 +72,7 @@ class Bids(MappingAdapter):
         slashed = (row["participant_id"] for row in cells if "/" in row.get("examination_date", "").replace("n/a", ""))
         if self.mapping.date_order and all(person.startswith("sub-AIBL") for person in slashed):
             export.dates.layout = self.mapping.date_order, self.mapping.date_pattern.pattern
-        rows = apply_gathered(self.mapping, "sessions", cells, places, export)
+        rows, _ = apply_gathered("sessions", table, cells, places, export)
         rows.issues, rows.shapes = rows.issues + issues, shapes
         # Thousands of files have the same columns.
         rows.unread += dict.fromkeys(part._replace(file=f"*{_SESSIONS}") for part in unread_columns(shapes, export))
