@@ -11,7 +11,7 @@ from cohortcast.schema.catalogue import CATALOGUE, TIMES
 
 MAPPINGS = {path.stem: path for path in sorted((Path(__file__).parent / "mappings").glob("*.toml"))}
 # The mappings that a class in `etl.cohorts` adds logic to.
-_IN_PYTHON = {"adni": "Adni", "bids": "Bids", "freesurfer": "FreeSurfer"}
+_IN_PYTHON = {"adni": "Adni", "bids": "Bids", "freesurfer": "FreeSurfer", "nacc": "Nacc", "oasis3": "Oasis3"}
 
 
 def adapter_names() -> list[str]:

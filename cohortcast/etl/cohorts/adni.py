@@ -1,12 +1,14 @@
-"""What ADNI needs beyond its mapping: aligned visit codes, screening as baseline, and one MRI per visit."""
+"""What ADNI needs beyond its mapping: aligned visit codes, screening as baseline, one MRI per visit, and the MoCA."""
 
 import re
 
 import pandas as pd
 
 from cohortcast.etl.adapter import MappingAdapter
+from cohortcast.etl.cohorts.adni_exits import settle_exits
+from cohortcast.etl.cohorts.scanners import lend_scanners, name_freesurfer
 from cohortcast.etl.files.listing import Export
-from cohortcast.etl.rows import Issue, Rows
+from cohortcast.etl.rows import Issue, Rows, has_any
 from cohortcast.schema.catalogue import PARTS, REGIONS, VISIT_FIELDS
 
 _SCREENING = ("sc", "scmri", "v01", "v02", "4_sc")
@@ -16,6 +18,9 @@ _QUALITY = {"pass": 3, "partial": 2, "hippocampus only": 1, "fail": 0}
 _BASELINE_HAS_IT = "the baseline visit takes the place of the screening"
 _OTHER_RUN = "the visit has a preferred FreeSurfer run"
 _VISIT = ["participant_id", "visit_code"]
+_MOCA_PARTS = ["_moca_plain", "_moca_recall", "_moca_letters", "_moca_fluency", "_moca_sevens"]
+# The MoCA's points for each number of correct subtractions.
+_SEVENS = {0: 0, 1: 1, 2: 2, 3: 2, 4: 3, 5: 3}
 Tables = dict[str, list[Rows]]
 
 
@@ -28,9 +33,32 @@ class Adni(MappingAdapter):
         _align_codes(coded)
         for rows in tables["UCBERKELEYFDG"]:
             _divide_fdg(rows)
+        for rows in tables["MOCA"]:
+            _score_moca(rows)
         _one_mri_per_visit(tables)
+        lend_scanners(tables["MRIQC"], coded)
+        _choose_sites(coded)
+        exits, events = tables["TREATDIS"] + tables["STUDYSUM"], tables["RECADV"] + tables["ADVERSE"]
+        settle_exits(exits, events, [rows for rows in coded if rows.table != "REGISTRY"])
         for rows in coded:
             _fold_screening(rows)
+
+
+def _score_moca(rows: Rows) -> None:
+    """ADNIGO and ADNI2 recorded only the items."""
+    frame = rows.frame
+    if set(_MOCA_PARTS) <= set(frame):
+        parts = frame[_MOCA_PARTS].assign(_moca_sevens=frame["_moca_sevens"].map(_SEVENS))
+        total = parts.sum(axis=1, skipna=False)
+        frame["moca"] = frame["moca"].fillna(total) if "moca" in frame else total
+        rows.notes = [note for note in rows.notes if not note.endswith("has no column for: moca.")]
+
+
+def _choose_sites(coded: list[Rows]) -> None:
+    """SITEID numbers the sites otherwise than PTID and SITE do, so it serves only where no table has those."""
+    name = "_site" if any(has_any(rows.frame, ["_site"]).any() for rows in coded) else "_siteid"
+    for rows in (rows for rows in coded if name in rows.frame):
+        rows.frame["site"] = rows.frame[name]
 
 
 def _drop_site_381(everything: list[Rows]) -> None:
@@ -121,7 +149,7 @@ def _divide_fdg(rows: Rows) -> None:
     ]
 
 
-def _version(file: str) -> tuple[float, str | None]:
+def _version(file: str) -> tuple[float, str]:
     """A FreeSurfer table's rank and version, which older tables give only in their name."""
     name = file.lower().rpartition("/")[2]
     for mark, rank, version in [
@@ -133,7 +161,7 @@ def _version(file: str) -> tuple[float, str | None]:
     ]:
         if mark in name:
             return rank, f"FreeSurfer {version}"
-    return 2, None
+    return 2, "FreeSurfer, version unknown"
 
 
 def _one_mri_per_visit(tables: Tables) -> None:
@@ -150,13 +178,9 @@ def _one_mri_per_visit(tables: Tables) -> None:
     runs = []
     for at, (name, rows) in enumerate(holders):
         rank, software = _version(rows.frame["file"].iloc[0]) if name == "UCSFFSX" else (at / 100, None)
-        frame = rows.frame.reindex(
-            columns=[*_VISIT, "visit_date", "_quality", "_tesla", "_run", "mri_software", "icv", *REGIONS]
-        )
+        frame = rows.frame.reindex(columns=[*_VISIT, "visit_date", "_quality", "_tesla", "_run", "icv", *REGIONS])
         if software:
-            rows.frame["mri_software"] = (
-                frame["mri_software"].astype(object).where(frame["mri_software"].notna(), software)
-            )
+            name_freesurfer(rows, software)
         ranks = {
             "visit": frame["visit_code"].where(frame["visit_code"].notna(), frame["visit_date"].astype(str)),
             "regions": frame[REGIONS].notna().any(axis=1),
@@ -176,5 +200,7 @@ def _one_mri_per_visit(tables: Tables) -> None:
         if name == "UCSFFSX":
             rows.keep(~lost, _OTHER_RUN)
         else:
-            for field in (field for field in PARTS["mri"] if field in rows.frame):
+            for field in (field for field in (*PARTS["mri"], "scanner") if field in rows.frame):
                 rows.blank(field, lost, _OTHER_RUN)
+            if "_image" in rows.frame:
+                rows.frame["_image"] = rows.frame["_image"].mask(lost)
