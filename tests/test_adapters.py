@@ -15,11 +15,12 @@ from cohortcast.simulate import PROFILES, simulate_cohort, write_export
 
 def test_paquid(space, shared):
     result = space.ingest("paquid", shared / "paquid/paquid.csv")
-    assert (result.participants, result.timepoints, result.issues) == (500, 2250, {"flagged": 4})
+    assert (result.participants, result.timepoints, result.issues) == (500, 2250, {"flagged": 7})
     # Four scores of 0 are out of line: two with the visits around them, and two with being free of dementia.
     assert space.rows("SELECT kind, count(*) FROM data_issues GROUP BY 1 ORDER BY 1") == [
         ("score_jump", 2),
         ("scores_disagree", 2),
+        ("visit_after_last_contact", 3),
     ]
     counts = (
         "SELECT count(*) FILTER (diagnosis = 'DEM'), count(*) FILTER (diagnosis = 'CN'), count(mmse) FROM timepoints"
@@ -52,7 +53,10 @@ def test_hindsight_columns_reach_nothing(new_space, shared, adapter, path):
         changed = table.assign(dem=table["dem"].mask(before, 1), agedem=table["agedem"].mask(before, 119))
     for space, version in zip(spaces, (table, changed), strict=True):
         space.ingest(adapter, space.write("export.csv", version.to_csv(index=False)))
-    assert spaces[0].derived() == spaces[1].derived()
+    # They may give the last contact, which is no feature.
+    queries = ["SELECT * EXCLUDE (last_contact_month_earliest, last_contact_month_latest) FROM participants"]
+    for query in [*queries, "FROM timepoints", "FROM l2c_features"]:
+        assert spaces[0].rows(f"{query} ORDER BY ALL") == spaces[1].rows(f"{query} ORDER BY ALL")
 
 
 def test_a_judgement_call_is_stored_with_the_cohort(space, shared):
@@ -329,8 +333,20 @@ def test_a_round_trip_through_the_native_layout_returns_the_simulated_truth(spac
     found = space.frame(f"FROM timepoints JOIN participants USING (cohort, participant_id) {order}")
     days = (truth["visit_date"] - truth.groupby("participant_id")["visit_date"].transform("min")).dt.days
     np.testing.assert_allclose(found["month"] * 30.4375, days, atol=1e-4)
-    np.testing.assert_allclose(found["age"], truth["age"], atol=0.51 if name == "aibl" else 1e-6)
+    np.testing.assert_allclose(found["age"], truth["age"], atol={"aibl": 0.51, "nacc": 0.05}.get(name, 1e-6))
     for column in (column for column in (*COVARIATES, *VISIT_FIELDS) if column in truth):
         assert [None if pd.isna(v) else v for v in found[column]] == [
             None if pd.isna(v) else v for v in truth[column]
         ], column
+    # A layout may spell a site or a scanner in its own way. NACC's newer scans name no scanner.
+    assert found["site"].notna().all() and found["scanner"].count() >= truth["scanner"].count() * (name != "nacc")
+    for column in ("site", "scanner"):
+        pairs = pd.concat([found[column], truth[column]], axis=1).dropna().drop_duplicates()
+        assert set(pairs.nunique()) == {len(pairs)} != {0}, column
+    if name != "aibl":
+        start = truth["visit_date"] - pd.to_timedelta(days, "D")
+        assert found["died"].equals(truth["death_date"].notna()) and found["died"].any()
+        for event in ["death"] + ["last_contact"] * (name != "oasis"):
+            month = ((truth[f"{event}_date"] - start).dt.days / 30.4375).dropna()
+            span = found.loc[month.index, [f"{event}_month_earliest", f"{event}_month_latest"]].to_numpy().T
+            assert month.between(span[0] - 1e-3, span[1] + 1e-3).all()

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cohortcast.errors import require_known
+from cohortcast.simulate.additions import add_to
 from cohortcast.simulate.measures import observe
 from cohortcast.simulate.profiles import PROFILES, Profile
 
@@ -27,7 +28,9 @@ def simulate_cohort(name: str, *, scale: float = 1, seed: int = 0, process: str 
     visits = _visits(profile, people, random)
     stepwise = require_known("process", process, PROCESSES) == "stepwise"
     visits["severity"] = (_stepwise if stepwise else _gradual)(visits, random)
-    return observe(profile, visits, random, stepwise=stepwise)
+    observed = observe(profile, visits, random, stepwise=stepwise)
+    # A stream of its own, so that these draws and the ones above never shift each other.
+    return add_to(observed, profile, visits["amyloid"], random.spawn(1)[0])
 
 
 def _people(profile: Profile, count: int, random: np.random.Generator) -> pd.DataFrame:
