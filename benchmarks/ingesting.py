@@ -3,6 +3,8 @@
 import json
 import shutil
 import sys
+import time
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
@@ -159,8 +161,105 @@ def wide() -> None:
     show("Wide files: the whole ingest against only loading them (memory above start-up)", rows)
 
 
+def _list_scans(folder: Path, count: int) -> list[str]:
+    """Each of `count` people has one scan."""
+    scans = [f"s{n}" for n in range(count)]
+    pd.DataFrame({"scan": scans, "participant_id": scans, "month": 0}).to_csv(folder / "scans.csv", index=False)
+    return scans
+
+
+def write_fastsurfer(folder: Path, count: int) -> None:
+    """FreeSurfer's real files, under FastSurfer's names."""
+    for scan in _list_scans(folder, count):
+        (stats := folder / scan / "stats").mkdir(parents=True)
+        for path in (SHARED / "freesurfer/v7.0.0/stats").iterdir():
+            shutil.copy(path, stats / path.name.replace("aparc", "aparc.DKTatlas.mapped"))
+
+
+def write_synthseg(folder: Path, count: int) -> None:
+    parts = ["lateral ventricle", "inferior lateral ventricle", "hippocampus", *(f"part {n}" for n in range(45))]
+    names = [f"{side} {part}" for side in ("left", "right") for part in parts]
+    volumes = np.random.default_rng(0).uniform(2000, 4000, (count, len(names))).round(2)
+    table = pd.DataFrame(volumes, pd.Index(_list_scans(folder, count), name="subject"), names)
+    table.assign(**{"total intracranial": 1.5e6}).to_csv(folder / "volumes.csv")
+
+
+def write_bids(folder: Path, count: int) -> None:
+    (folder / "phenotype").mkdir()
+    for n in range(count):
+        (folder / f"sub-{n}").mkdir()
+        sessions = "".join(f"ses-{k}\t201{k}-03-14T10:00:00\n" for k in range(3))
+        (folder / f"sub-{n}/sub-{n}_sessions.tsv").write_text(f"session_id\tacq_time\n{sessions}")
+    scores = "".join(f"sub-{n}\tses-{k}\t{29 - k}\n" for n in range(count) for k in range(3))
+    (folder / "phenotype/mmse.tsv").write_text(f"participant_id\tsession_id\tMMSE\n{scores}")
+
+
+def write_simulated(name: str) -> Callable[[Path, int], object]:
+    from cohortcast.simulate import PROFILES, simulate_cohort, write_export
+
+    return lambda folder, count: write_export(name, simulate_cohort(name, scale=count / PROFILES[name].people), folder)
+
+
+def bare_read(folder: Path) -> None:
+    for path in folder.rglob("*.*sv"):
+        pd.read_csv(path, sep="," if path.suffix == ".csv" else "\t")
+    for path in folder.rglob("*.stats"):
+        pd.read_csv(path, sep=r"\s+", comment="#", header=None)
+
+
+def as_one_table(db: Path, path: Path) -> Path:
+    """Write what a database holds as one CSV, and return a mapping that reads it."""
+    import cohortcast
+    from cohortcast.schema.catalogue import CATALOGUE
+
+    key = ["participant_id", "month"]
+    rows = cohortcast.query("FROM timepoints JOIN participants USING (cohort, participant_id)", db)
+    rows = rows.filter(list(CATALOGUE)).dropna(axis=1, how="all")
+    own = cohortcast.query("FROM markers", db).pivot(index=key, columns="marker", values="value")
+    (rows.join(own, on=key) if len(own) else rows).to_csv(path, index=False)
+    columns = "".join(f'{name} = "{name}"\n' for name in rows)
+    path.with_suffix(".toml").write_text(f'[tables.t]\nmarkers = {{ "*" = {{}} }}\n[tables.t.columns]\n{columns}')
+    return path.with_suffix(".toml")
+
+
+def cpu_seconds(work: Callable[..., object], *arguments: object, **options: object) -> float:
+    start = time.process_time()
+    work(*arguments, **options)
+    return time.process_time() - start
+
+
+def layouts() -> None:
+    from cohortcast import ingest
+
+    rows = []
+    for title, adapter, write, large, options in [
+        *[("FastSurfer", "freesurfer", write_fastsurfer, 2000, {})] * SHARED.is_dir(),
+        *[("FastSurfer, every region", "freesurfer", write_fastsurfer, 2000, {"regions": "all"})] * SHARED.is_dir(),
+        ("SynthSeg", "freesurfer", write_synthseg, 20_000, {}),
+        ("BIDS with phenotype/", "bids", write_bids, 2000, {}),
+        ("NACC with SCAN", "nacc", write_simulated("nacc"), 10_000, {}),
+        ("ADNI's tables", "adni", write_simulated("adni"), 2000, {}),
+    ]:
+        for count in (20, large):
+            with scratch_folder() as folder:
+                (export := folder / "export").mkdir()
+                write(export, count)
+                # Scans need a cohort to join, so every database starts with one visit.
+                (folder / "first.csv").write_text("participant_id,month,faq\ns0,0,1\n")
+                ingest("table", folder / "first.csv", "c", db=(db := folder / "ours.duckdb"))
+                other = shutil.copy(db, folder / "csv.duckdb")
+                ours = cpu_seconds(ingest, adapter, export, "c", options=options, db=db)
+                mapping = as_one_table(db, folder / "all.csv")
+                plain = cpu_seconds(ingest, str(mapping), folder / "all.csv", "c", db=other)
+                bare = cpu_seconds(bare_read, export)
+            times = {"ingest s": ours, "pandas.read_csv s": bare, "CSV ingest s": plain, "ratio": ours / (bare + plain)}
+            rows.append({"layout": title, "people": count} | times)
+    show("Cohorts' layouts, in CPU seconds: against reading each file, plus ingesting the same rows as one CSV", rows)
+
+
 def main() -> None:
     if SHARED.is_dir():
         start_up()
     features()
     wide()
+    layouts()

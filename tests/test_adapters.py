@@ -2,6 +2,7 @@
 
 import shutil
 from datetime import date
+from textwrap import dedent
 
 import numpy as np
 import pandas as pd
@@ -222,6 +223,55 @@ def test_naccs_ages_get_their_fraction_and_its_newer_codes_are_valid(space):
     assert space.visits("round(age, 2), aetiology") == [(75.75, "other"), (75, "AD"), (75, "other")]
 
 
+def test_naccs_moca_scan_files_csf_and_deaths(space):
+    files = {
+        "investigator.csv": """
+            NACCID,NACCADC,VISITDATE,NACCUDSD,EDUC,MOCATOTS,NACCMOCA,CRAFTURS,NACCDIED,NACCYOD,NACCMOD,NACCDSYR,NACCDSMO,NACCDSDY
+            NACC1,12,2020-01-01,1,12,30,30,14,1,2022,99,8888,88,88
+            NACC2,12,2020-01-01,1,10,-4,21,96,1,2021,3,8888,88,88
+            NACC3,34,2020-01-01,1,16,88,21,-4,0,8888,88,2021,1,1
+            """,
+        "mri.csv": """
+            NACCID,MRIYR,MRIMO,MRIDY,MRIMANU,MRIMODL,MRIFIELD,NACCICV,NACCBRNV
+            NACC1,2020,1,9,2,4,2,1300,1000
+            NACC2,2020,1,9,2,4,2,1300,1000
+            """,
+        "scan_mrisbm.csv": """
+            NACCID,SCANDT,FREESURFERVERSION,ESTIMATEDTOTALINTRACRANIALVOL,HIPPOCAMPUS,LEFTHIPPOCAMPUS,RIGHTHIPPOCAMPUS
+            NACC1,2020-01-09,7.4.1,1500000,6.5,3500,3600
+            """,
+        "gaain.csv": "NACCID,SCANDATE,CENTILOIDS\nNACC1,2020-02-01,-4\nNACC1,2021-06-01,\n",
+        "fcsf.csv": """
+            NACCID,CSFLPYR,CSFLPMO,CSFLPDY,CSFABETA,CSFABMD,CSFABMDX
+            NACC1,2020,2,2,900,8,Roche Elecsys
+            NACC2,2020,2,2,180,2,
+            NACC3,2021,9,9,700,8,Lumipulse
+            """,
+    }
+    assert "not on one scale" in str(space.export("nacc", files, strict=True))
+    assert space.visits("site, moca, craft_immediate, centiloid, csf_abeta42") == [
+        ("12", 30, 14, -4, 900),
+        ("12", 20, None, None, None),
+        ("34", 21, None, None, None),
+    ]
+    assert space.visits("icv, hippocampus, whole_brain, mri_software[:16], scanner")[:2] == [
+        (1.5e6, 7100, None, "FreeSurfer 7.4.1", None),
+        (1.3e6, None, 1e6, "NACC's own pipel", "2-4-2"),
+    ]
+    assert space.one("SELECT participant_id, month, marker, value FROM markers") == (
+        "NACC2",
+        0,
+        "csf_abeta42_luminex",
+        180,
+    )
+    spans = "round(death_month_earliest), round(death_month_latest), round(last_contact_month_latest)"
+    assert space.rows(f"SELECT {spans} FROM participants ORDER BY participant_id") == [
+        (24, 36, 0),
+        (14, 15, 0),
+        (None, None, 12),
+    ]
+
+
 def test_macc_needs_the_users_column_names(space):
     path = space.write("macc.csv", "subid,when,dx\nm1,2020-01-01,VCIND\nm1,2021-01-01,VaD\n")
     with pytest.raises(UserError, match="cohortcast mapping macc"):
@@ -269,6 +319,47 @@ def test_standard_bids_times_and_codes(space):
     said = str(space.export("bids", files, strict=True))
     assert space.visits("round(month), round(age, 1), mmse") == [(0, 89, 29), (6, 89.5, 24), (0, 70.5, 28)]
     assert "phenotype/moca.tsv" in said and "no rows: sub-3/sub-3_sessions.tsv" in said
+
+
+def test_bids_phenotypes_find_their_sessions_and_scans_their_scanners(space):
+    files = {
+        "participants.tsv": """
+            participant_id education_level site death_age
+            sub-1 10 Lund 81
+            sub-ADNI1 12 11 n/a
+            sub-ADNI2 16 11 n/a
+            """,
+        "sub-1/sub-1_sessions.tsv": "session_id age\nses-a 70.5\nses-b 72\n",
+        "sub-1/ses-b/anat/sub-1_ses-b_T1w.json": '{"Manufacturer":"GE","ManufacturersModelName":"Signa"}',
+        "sub-1/ses-a/anat/sub-1_ses-a_T1w.json": "{",
+        "sub-2/sub-2_sessions.tsv": "session_id age\nses-a 60\n",
+        **{f"sub-3/ses-{n}/sub-3_ses-{n}_scans.tsv": f"filename acq_time\nx 202{n}-01-01T10:00:00\n" for n in (1, 2)},
+        **{f"sub-ADNI{n}/sub-ADNI{n}_sessions.tsv": "session_id age moca\nses-M000 70 26\n" for n in (1, 2)},
+        "phenotype/mmse.tsv": """
+            participant_id session_id acq_time MMSE_total
+            sub-1 ses-b 2015-01-01 24
+            sub-3 ses-2 n/a 25
+            sub-3 ses-1 n/a 27
+            """,
+        "phenotype/moca.tsv": "participant_id MoCA apoe4\nsub-1 19 2\nsub-2 20 0\nsub-3 22 0\nsub-4 21 1\n",
+        "phenotype/mood.tsv": "participant_id session_id GDS\nsub-1 ses-z 3\n",
+        "derivatives/phenotype/mmse.tsv": "participant_id session_id MMSE\nsub-1 ses-a 1\n",
+    }
+    said = str(
+        space.export("bids", {name: dedent(text).replace(" ", "\t") for name, text in files.items()}, strict=True)
+    )
+    assert space.visits("participant_id, round(month), mmse, moca, site, scanner") == [
+        ("sub-1", 0, None, None, "Lund", None),
+        ("sub-1", 18, 24, None, "Lund", "GE-Signa"),
+        ("sub-2", 0, None, 20, None, None),
+        ("sub-3", 0, 27, None, None, None),
+        ("sub-3", 12, 25, None, None, None),
+        ("sub-4", 0, None, 21, None, None),
+        ("sub-ADNI1", 0, None, 25, "11", None),
+        ("sub-ADNI2", 0, None, 26, "11", None),
+    ]
+    assert space.one("SELECT participant_id, apoe4 FROM participants WHERE died") == ("sub-1", 2)
+    assert all(words in said for words in ("names none of the sessions", "mood.tsv", "ses-a_T1w.json", "derivatives/*"))
 
 
 def by_hand(folder):

@@ -261,3 +261,75 @@ def test_an_fdg_scan_without_its_reference_region_is_listed(space):
 def test_full_width_digits_and_letters_are_the_same_id_and_code(space):
     space.export("adni", {"DXSUM.csv": DIAGNOSES, "MMSE.csv": "RID,VISCODE2,MMSCORE\n\uff11,\uff42\uff4c,27\n"})
     assert space.visits("participant_id, diagnosis, mmse") == [("1", "MCI", 27)]
+
+
+def test_the_moca_is_the_raw_score_from_its_items_or_without_the_education_point(space):
+    plain = "TRAILS CUBE CLOCKCON CLOCKNO CLOCKHAN LION RHINO CAMEL DIGFOR DIGBACK REPEAT1 REPEAT2 ABSTRAN ABSMEAS"
+    plain = [*plain.split(), "DATE", "MONTH", "YEAR", "DAY", "PLACE", "CITY"]
+    head = [*plain, *(f"{item}{n}" for item in ("SERIAL", "DELW") for n in range(1, 6)), "LETTERS", "FFLUENCY"]
+    cued = ["Correct with No Cue", "Correct with Category Cue", "Incorrect", "Incorrect", "Incorrect"]
+    answers = [
+        "1" * 20 + "11110" + "11123" + "1",  # 20 + 3 + 3 + 1, and 1 for 11 words
+        "1" * 19 + "0" + "11100" + "00000" + "2",  # 19 + 2 + 0 + 0, and 0 for 10 words
+        ["Correct"] * 20 + ["Correct"] + ["Incorrect"] * 4 + cued + ["0"],  # 20 + 1 + 1 + 1 + 1
+        ["-4", *"1" * 30],
+    ]
+    rows = (
+        f"1,m{12 * n},{2011 + n}-01-20,{','.join(given)},{words}\n"
+        for n, (given, words) in enumerate(zip(answers, [11, 10, 20, 20], strict=True))
+    )
+    merged = "".join(
+        f"{rid},bl,2011-01-20,CN,0,{years},{moca}\n"
+        for rid, years, moca in [(2, 12, 26), (3, 13, 26), (4, 8, 30), (5, "", 26)]
+    )
+    files = {
+        "MOCA.csv": f"RID,VISCODE2,VISDATE,{','.join(head)}\n{''.join(rows)}",
+        "ADNIMERGE.csv": f"RID,VISCODE,EXAMDATE,DX,APOE4,PTEDUCAT,MOCA\n{merged}",
+    }
+    said = str(space.export("adni", files, strict=True))
+    assert [moca for (moca,) in space.visits("moca")] == [28, 21, 24, 25, 26, 29, None]
+    assert "may have been 30" in said and "MOCA.csv has no column" not in said
+
+
+def test_sites_scanners_tau_blood_and_exits(space):
+    people = [f"0{n % 2 + 1}1_S_000{n},{n}" for n in range(1, 8)]
+    tau = "RID,VISCODE2,SCANDATE,{},TRACER,META_TEMPORAL_SUVR\n1,bl,2018-03-01,2,FTP,{}\n2,bl,2018-03-01,2,MK6240,2\n"
+    files = {
+        "DXSUM.csv": "PTID,RID,SITEID,VISCODE2,EXAMDATE,DIAGNOSIS\n"
+        + "".join(f"{p},9,bl,2018-01-01,2\n" for p in people),
+        "UCSFFSX7.csv": """
+            RID,VISCODE2,EXAMDATE,IMAGEUID,FIELD_STRENGTH,FSVER,ST10CV
+            1,bl,2018-01-09,77,3T,7.4.1,1500000
+            2,bl,2018-01-09,78,1.5T,,1500000
+            """,
+        "MRIQC.csv": "image_id,ParticipantID,ScannerManufacturer,ScannerModel\n77,021_S_0001,Siemens,Prisma\n5,x,GE,Signa\n",
+        "TAU.csv": tau.format("qc_flag", 1.3) + "3,bl,2018-03-01,0,FTP,1.4\n",
+        "UCBERKELEY_TAUPVC_6MM.csv": tau.format("CEREBRAL_WHITE_MATTER_SUVR", 1.9),
+        "PLASMA.csv": "RID,VISCODE2,EXAMDATE,pT217_F,NfL_Q,GFAP_Q\n1,bl,2018-01-01,0.2,21.5,-5\n2,bl,2018-01-01,-4,-4,140\n",
+        "ADVERSE.csv": "RID,VISCODE2,SAEDEATH,AEHDTHDT\n1,m12,1,2020-01-01\n6,m12,0,\n",
+        "RECADV.csv": "RID,VISCODE2,VISDATE,AEHDEATH,AEHDTHDT\n7,m12,2019-05-05,Yes,-4\n",
+        "STUDYSUM.csv": "RID,SDSTATUS,SDDATE,SDPRIMARY\n1,2,2021-02-01,1\n2,2,2019-01-01,Death\n6,3,2017-06-01,\n",
+        "TREATDIS.csv": """
+            PHASE,RID,VISCODE2,EXAMDATE,WDREASON
+            ADNI1,3,m12,2019-01-01,2
+            ADNI2,4,m12,2019-01-01,2:11
+            ADNI2,5,m12,2019-01-01,3:1
+            """,
+    }
+    assert space.export("adni", files, strict=True).issues == {}
+    assert space.visits("site, scanner, mri_software, tau_pet, plasma_nfl, plasma_gfap")[:3] == [
+        ("21", "Siemens-Prisma", "FreeSurfer 7.4.1", 1.3, 21.5, None),
+        ("11", "1.5T", "FreeSurfer 7", None, None, 140),
+        ("21", None, None, None, None, None),
+    ]
+    spans = "round(death_month_earliest), round(death_month_latest), round(last_contact_month_latest)"
+    assert space.rows(f"SELECT died, {spans} FROM participants ORDER BY participant_id") == [
+        (True, 24, 36, 0),
+        (True, 12, 12, 0),
+        (True, 12, 12, 0),
+        (False, None, None, 12),
+        (True, 12, 12, 0),
+        (False, None, None, 0),
+        (True, None, None, 0),
+    ]
+    assert space.one("SELECT count(*) FROM timepoints") == 7

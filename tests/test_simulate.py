@@ -35,3 +35,13 @@ def test_a_seed_repeats_and_people_convert_revert_and_drop_out(process):
     outcomes = people[people["first"] == "MCI"]["last"].value_counts(normalize=True)
     assert 0.02 < outcomes["CN"] < outcomes["DEM"] < 0.6
     assert people.groupby("first")["size"].mean().idxmin() == "DEM"
+
+
+def test_the_old_and_those_with_dementia_die_sooner_and_nobody_is_seen_after():
+    visits = simulate_cohort("nacc")
+    last = visits.drop_duplicates("participant_id", keep="last")
+    assert not (visits["visit_date"] >= visits["death_date"]).any()
+    assert (last["death_date"].isna() == last["last_contact_date"].notna()).all()
+    dying = last["death_date"].notna().groupby([last["age"] > 78, last["diagnosis"] == "DEM"]).mean().unstack()
+    assert (dying.loc[True] > 1.5 * dying.loc[False]).all() and (dying[True] > 1.5 * dying[False]).all()
+    assert visits["visit_date"][visits["mmse"].notna()].max() < visits["visit_date"][visits["moca"].notna()].min()

@@ -144,6 +144,8 @@ class Bids(MappingAdapter):
             if not header or not _has_values(spelt_out(found.table, header, export), header, export):
                 export.unread.append(Unread(file.name, "the adapter has a rule for none of its measures"))
             elif found.add(header):
+                # Each file has a test of its own, so what it lacks has not been renamed.
+                found.shapes[0].absent.clear()
                 tables.append(rows := found.rows(schooling))
                 rows.unread += unread_columns(rows.shapes, export)
         return tables

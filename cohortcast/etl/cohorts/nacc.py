@@ -12,6 +12,8 @@ class Nacc(MappingAdapter):
     def refine(self, tables: dict[str, list[Rows]], export: Export) -> None:
         for newer in tables["scan_mrisbm"]:
             name_freesurfer(newer)
+            # Its unsided HIPPOCAMPUS and the like are another pipeline's, not columns of the older file renamed.
+            newer.shapes[0].absent.clear()
             scans = newer.frame.set_index(_SCAN).index
             for older in (rows for rows in tables["investigator_mri"] if "visit_date" in rows.frame):
                 # Merged value by value, they would give one's regions with the other's ICV.
