@@ -45,12 +45,23 @@ class _Gathering:
     places: list[tuple[str, int]] = field(default_factory=list)
     shapes: list[Shape] = field(default_factory=list)
     issues: list[Issue] = field(default_factory=list)
+    _fits: dict[tuple[str, ...], tuple[Shape, list[int]]] = field(default_factory=dict)
+
+    def fit(self, header: Header) -> tuple[Shape, list[int]]:
+        """How a header meets the table, and the positions to read. Thousands of files may have the same."""
+        if (names := tuple(header.names)) not in self._fits:
+            table = spelt_out(self.table, header, self.export)
+            self._fits[names] = (
+                shape_of(self.name, table, header, self.export),
+                used_columns(table, header, self.export),
+            )
+        return self._fits[names]
 
     def add(self, header: Header, **constants: str) -> list[dict[str, str]]:
         """Returns the file's rows, which can still be changed."""
-        table, name, before = spelt_out(self.table, header, self.export), header.file.name, len(self.cells)
-        self.shapes.append(shape_of(self.name, table, header, self.export))
-        body = read_body(header, used_columns(table, header, self.export), self.export.encoding)
+        shape, positions = self.fit(header)
+        self.shapes.append(replace(shape, header=header))
+        body, name, before = read_body(header, positions, self.export.encoding), header.file.name, len(self.cells)
         columns = {simplify(header.names[p]): texts.to_pylist() for p, texts in body.columns.items()}
         self.issues += [Issue.overlong(name, line) for line in body.overlong]
         for at, line in enumerate(body.lines.tolist()):
@@ -141,7 +152,7 @@ class Bids(MappingAdapter):
         for file in files:
             found = _Gathering("phenotype", self.mapping.tables["phenotype"], export)
             header = _header(file, "participant_id", export)
-            if not header or not _has_values(spelt_out(found.table, header, export), header, export):
+            if not header or found.fit(header)[0].given <= {"participant_id", "visit_code", *TIMES}:
                 export.unread.append(Unread(file.name, "the adapter has a rule for none of its measures"))
             elif found.add(header):
                 # Each file has a test of its own, so what it lacks has not been renamed.
@@ -181,10 +192,6 @@ def _sort(export: Export) -> _Files:
 
 def _header(file: File, column: str, export: Export) -> Header | None:
     return next((header for header in candidate_headers(file, export.encoding) if header.matches(column)), None)
-
-
-def _has_values(table: Table, header: Header, export: Export) -> bool:
-    return bool(shape_of("", table, header, export).given - {"participant_id", "visit_code", *TIMES})
 
 
 def _schooling(people: list[Rows]) -> dict[str, str]:
