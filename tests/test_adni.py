@@ -288,6 +288,7 @@ def test_the_moca_is_the_raw_score_from_its_items_or_without_the_education_point
     }
     said = str(space.export("adni", files, strict=True))
     assert [moca for (moca,) in space.visits("moca")] == [28, 21, 24, 25, 26, 29, None]
+    assert space.one("SELECT line FROM unread WHERE file = 'ADNIMERGE.csv' AND column_name = 'moca'") == 5
     assert "may have been 30" in said and "MOCA.csv has no column" not in said
 
 
