@@ -29,7 +29,7 @@ FAST = "FastSurfer_version 2.3.0"
 
 
 def synthseg(*scans):
-    return pd.DataFrame(SYNTHSEG, pd.Index(scans, name="subject")).to_csv()
+    return pd.DataFrame(SYNTHSEG, pd.Index(scans, name="subject")).reset_index().iloc[:, ::-1].to_csv(index=False)
 
 
 def test_each_scan_has_one_programs_volumes_and_names_it(space):

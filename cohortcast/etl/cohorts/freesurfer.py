@@ -80,6 +80,8 @@ class FreeSurfer(MappingAdapter):
             raise UserError(problem)
         export.unread += [Unread(name, "it holds no volumes of aseg or the aparc atlas") for name in unwanted]
         scans = segmentations.find_scans(outputs, export, wanted)
+        if not scans:
+            raise UserError(f"{outputs[0].file.name} has a header but no rows. Write it again.")
         (listed,) = self._list.read(others)
         _drop_untimed(listed)
         owners = _owners(listed, scans, export)

@@ -145,14 +145,15 @@ def _subject_folder(file: File) -> str:
 
 
 def _table_rows(output: Output, header: Header, export: Export, wanted: Wanted) -> Iterator[tuple[str, Piece]]:
-    labels = {at: label for at, label in enumerate(map(_label, header.names)) if at and wanted(label)}
-    body = read_body(header, [0, *labels], export.encoding)
+    (key, *_) = header.matches("subject") or [0]
+    labels = {at: label for at, label in enumerate(map(_label, header.names)) if at != key and wanted(label)}
+    body = read_body(header, [key, *labels], export.encoding)
     if body.overlong:
         raise UserError(f"{header.name}, line {min(body.overlong)} has more cells than the header.")
     # Within a subject's folder, SynthSeg gives every scan's image the same name.
     in_folder = output.file.name.lower().endswith("stats/synthseg.vol.csv")
     for line, scan, *texts in zip(body.lines.tolist(), *(c.to_pylist() for c in body.columns.values()), strict=True):
-        if scan.strip() and scan != header.names[0]:
+        if scan.strip() and scan != header.names[key]:
             piece = Piece(output, line, dict(zip(labels.values(), texts, strict=True)))
             yield "" if in_folder else scan_name(scan), piece
 
