@@ -249,10 +249,10 @@ def test_naccs_moca_scan_files_csf_and_deaths(space):
             """,
     }
     assert "not on one scale" in str(space.export("nacc", files, strict=True))
-    assert space.visits("site, moca, craft_immediate, centiloid, csf_abeta42") == [
-        ("12", 30, 14, -4, 900),
-        ("12", 20, None, None, None),
-        ("34", 21, None, None, None),
+    assert space.visits("site, moca, moca_adjusted, craft_immediate, centiloid, csf_abeta42") == [
+        ("12", 30, 30, 14, -4, 900),
+        ("12", 20, 21, None, None, None),
+        ("34", 21, 21, None, None, None),
     ]
     assert space.visits("icv, hippocampus, whole_brain, mri_software[:16], scanner")[:2] == [
         (1.5e6, 7100, None, "FreeSurfer 7.4.1", None),
@@ -358,6 +358,7 @@ def test_bids_phenotypes_find_their_sessions_and_scans_their_scanners(space):
         ("sub-ADNI1", 0, None, 25, "11", None),
         ("sub-ADNI2", 0, None, 26, "11", None),
     ]
+    assert space.visits("moca_adjusted")[5:] == [(None,), (26,), (26,)]
     assert space.one("SELECT participant_id, apoe4 FROM participants WHERE died") == ("sub-1", 2)
     assert all(words in said for words in ("names none of the sessions", "mood.tsv", "ses-a_T1w.json", "derivatives/*"))
 

@@ -287,9 +287,9 @@ def test_the_moca_is_the_raw_score_from_its_items_or_without_the_education_point
         "ADNIMERGE.csv": f"RID,VISCODE,EXAMDATE,DX,APOE4,PTEDUCAT,MOCA\n{merged}",
     }
     said = str(space.export("adni", files, strict=True))
-    assert [moca for (moca,) in space.visits("moca")] == [28, 21, 24, 25, 26, 29, None]
-    assert space.one("SELECT line FROM unread WHERE file = 'ADNIMERGE.csv' AND column_name = 'moca'") == 5
-    assert "may have been 30" in said and "MOCA.csv has no column" not in said
+    assert [moca for (moca,) in space.visits("moca")] == [28, 21, 24, 25, 26, None, None]
+    assert [moca for (moca,) in space.visits("moca_adjusted")] == [None, None, None, 26, 26, 30, 26]
+    assert "MOCA.csv has no column" not in said
 
 
 def test_sites_scanners_tau_blood_and_exits(space):
