@@ -104,6 +104,9 @@ def _markers_apart(frame: pd.DataFrame, own: dict[str, Measure]) -> pd.DataFrame
     # In a table of scans or samples, they go with those to the nearest visit.
     if set(rest) & set(VISIT_FIELDS) and not set(rest) & set(PARTS["clinical"]):
         records["joins_visit"] = True
+    # A row that has nothing else needs only the one record.
+    if set(rest) <= set(place):
+        rest = rest[~filled.any(axis=1)]
     both = pd.concat([rest, records]).sort_values("line", kind="stable", ignore_index=True)
     which = np.nonzero(filled)[1].astype(np.int16)
     names = pa.DictionaryArray.from_arrays(which, [name.removeprefix(MARKER) for name in own])

@@ -23,7 +23,8 @@ def settle_exits(forms: list[Rows], adverse_events: list[Rows], visits: list[Row
         # People leave one phase and join the next, or leave only a part of the study.
         dates = zip(frame["participant_id"], frame["last_contact_date"].astype("string").fillna(""), strict=True)
         left = pd.Series([day > last_visits.get(person, "") for person, day in dates], frame.index, bool)
-        rows.keep(died | left, "it gives no death, and no contact after the last visit")
+        is_doubtful = frame["line"].isin([issue.line for issue in rows.issues])
+        rows.keep(died | left | is_doubtful, "it gives no death, and no contact after the last visit")
 
 
 def _last_visits(visits: list[Rows]) -> dict[str, str]:

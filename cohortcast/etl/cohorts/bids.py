@@ -120,6 +120,8 @@ class Bids(MappingAdapter):
         dating = {file for rows in phenotypes for file in time_phenotypes(rows, sessions, files.scans, export)}
         if any(file.name not in dating for file in files.scans):
             export.unread.append(Unread(f"*{SCANS}", "they are read only to date a session that has no other time"))
+        if files.sidecars and not sessions:
+            export.unread.append(Unread(f"*{SIDECAR}", "they are read only for the sessions of a sessions file"))
         return [*people, *phenotypes, *sessions]
 
     def _read_sessions(self, files: _Files, schooling: dict[str, str], export: Export) -> Rows:
