@@ -71,6 +71,17 @@ def test_each_scan_has_one_programs_volumes_and_names_it(space):
         space.export("freesurfer", {"old/stats/lh.aparc.DKTatlas.mapped.stats": cortex(1, 20)}, ignore="*.other")
 
 
+def test_a_later_source_of_another_program_leaves_none_of_the_earlier_ones_volumes(space):
+    earlier = "a,0,29,1400000,17000,FreeSurfer 6\na,24,28,1400000,17000,FreeSurfer 6\n"
+    space.table(f"participant_id,month,mmse,icv,fusiform,mri_software\n{earlier}")
+    files = {"s/stats/aseg+DKT.stats": aseg(3000, FAST, icv=None), "t.txt": "Measure:volume eTIV\nt 1.5e6\n"}
+    space.export("freesurfer", files | {"scans.csv": listing("s", "t")}, strict=True)
+    assert space.visits("hippocampus, fusiform, icv") == [(6000, None, None), (None, 17000, 1.5e6)]
+    lost = "SELECT column_name, file, line FROM data_issues WHERE problem LIKE 'this is from FreeSurfer 6%' ORDER BY 1"
+    assert space.rows(lost) == [("fusiform", "visits.csv", 2), ("icv", "visits.csv", 2)]
+    assert space.one("SELECT count(*) FROM provenance WHERE month = 0 AND column_name IN ('icv', 'fusiform')") == 0
+
+
 def test_any_region_has_one_name_in_every_version_and_leads_to_its_line(space, shared):
     space.table("participant_id,month,mmse\na,1,29\na,25,28\n")
     scans = space.write("scans.csv", listing("v6.0", "v7.0.0"))

@@ -3,6 +3,14 @@
     coalesce({{ region }} > icv {%- if region != 'whole_brain' %} OR {{ region }} > whole_brain{% endif %}, false)
 {%- endmacro %}
 
+{# A merged volume that another program or version measured than the one that its timepoint names. #}
+{% macro other_program(volume) -%}
+    coalesce({{ volume }}_software <> mri_software AND NOT (
+        contains({{ volume }}_software || mri_software, 'version unknown')
+        AND regexp_extract({{ volume }}_software, '\w+') = regexp_extract(mri_software, '\w+')
+    ), false)
+{%- endmacro %}
+
 {# Each record with `precedence`, the lowest of which gives a covariate its value: the earliest visit
    first, a row with no time counting as the first visit, and then the later record. #}
 {% macro ranked_records(records, placed) -%}

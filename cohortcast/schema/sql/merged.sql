@@ -26,6 +26,11 @@ WITH merged AS (
         {%- for part, fields in PARTS.items() %}{% for field in fields if field in present %}
         , arg_max(CASE WHEN part = '{{ part }}' THEN {{ value_of(field) }} END, priority) AS {{ field }}
         {%- endfor %}{% endfor %}
+        {%- for field in ['icv'] + REGIONS %}
+        , {% if field in present and 'mri_software' in present -%}
+            arg_max_null(mri_software, priority) FILTER (part = 'mri' AND {{ field }} IS NOT NULL)
+        {%- else %}NULL::VARCHAR{% endif %} AS {{ field }}_software
+        {%- endfor %}
     FROM placed JOIN batch USING (cohort, source, position)
     WHERE day IS NOT NULL
     GROUP BY ALL

@@ -1,6 +1,6 @@
 -- The checks across rows, as rows of `data_issues`.
 -- Reads the temporary tables `batch`, `placed`, `merged`, `varied` and `overruled`.
-{% from 'macros.sql' import too_large %}
+{% from 'macros.sql' import other_program, too_large %}
 {% set scores = CATALOGUE.values() | selectattr('steady') | map(attribute='name') | select('in', present) | list %}
 WITH parts AS NOT MATERIALIZED (
     SELECT batch.*, priority, part, day, enrolled FROM placed JOIN batch USING (cohort, source, position)
@@ -77,6 +77,14 @@ WITH parts AS NOT MATERIALIZED (
         , 'larger than the brain or the ICV of the same scan'
     FROM merged
     WHERE {{ too_large(region) }}
+    {%- endfor %}
+    {%- for volume in ['icv'] + REGIONS if volume in present and 'mri_software' in present %}
+    UNION ALL
+    SELECT
+        cohort, participant_id, day, '{{ volume }}', {{ volume }}::VARCHAR, 'overruled', 'overruled'
+        , format('this is from {}, and a later record gives the scan''s volumes from {}', {{ volume }}_software, mri_software)
+    FROM merged
+    WHERE {{ other_program(volume) }}
     {%- endfor %}
 )
 

@@ -38,7 +38,7 @@ WITH placed AS (
     -- A value that the checks across rows blanked is not a stored value.
     WHERE value IS NOT NULL AND (column_name <> 'aetiology' OR aetiology IS NOT NULL)
         AND (column_name <> 'diagnosis' OR diagnosis IS NOT NULL)
-        AND CASE column_name {%- for region in REGIONS %} WHEN '{{ region }}' THEN {{ region }}{% endfor %} ELSE 0 END IS NOT NULL
+        AND CASE column_name {%- for region in ['icv'] + REGIONS %} WHEN '{{ region }}' THEN {{ region }}{% endfor %} ELSE 0 END IS NOT NULL
     QUALIFY row_number() OVER (PARTITION BY cohort, participant_id, month, column_name ORDER BY priority DESC) = 1
     UNION ALL
     SELECT cohort, participant_id, NULL, column_name, value, cell, source, reading, file, line
