@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import cohortcast
+from cohortcast.etl.registry import MAPPINGS
 
 
 def aseg(left, program="cvs_version 7.4.1", icv=1.5e6, more=""):
@@ -113,3 +114,15 @@ def test_a_table_of_thickness_alone_is_read_on_request(space):
     space.ingest("freesurfer", "export", options={"regions": "thickness"})
     assert space.rows("SELECT month, marker, value FROM markers") == [(0, "lh_insula_thickness", 3.1)]
     assert space.one("SELECT participant_id, file, line, value FROM data_issues") == ("a", "lh.txt", 2, "25")
+
+
+def test_a_copy_of_the_mapping_keeps_its_logic_and_adds_a_chosen_region(space):
+    space.table("participant_id,month,mmse\na,1,29\n")
+    text = MAPPINGS["freesurfer"].read_text()
+    example = text.partition("#     ")[2].partition("\n")[0]
+    mine = space.write("mine.toml", text.replace("[tables.volumes]\n", f"[tables.volumes]\n{example}\n"))
+    space.export(mine, {"volumes.csv": synthseg("s"), "scans.csv": listing("s")})
+    assert space.visits("mmse, hippocampus") == [(29, 6600)]
+    assert space.rows("SELECT month, marker, value FROM markers") == [(0, "amygdala", 2000)]
+    with space.refusing("lacks regions, which the adapter"):
+        space.ingest(space.write("less.toml", text.partition("# The same rows")[0]), "export")

@@ -272,6 +272,8 @@ class Option(_Strict):
 
 
 class Mapping(_Strict):
+    # The built-in adapter whose Python goes with these tables.
+    adapter: Literal["adni", "bids", "freesurfer", "nacc", "oasis3"] | None = None
     description: str = ""
     notes: Names = []
     advice: str = ""

@@ -4,13 +4,13 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
 
-from cohortcast.errors import UserError, require_known
+from cohortcast.errors import UserError, require_known, some
 from cohortcast.etl.adapter import Adapter, MappingAdapter
 from cohortcast.etl.mapping import Mapping, load_mapping
 from cohortcast.schema.catalogue import CATALOGUE, TIMES
 
 MAPPINGS = {path.stem: path for path in sorted((Path(__file__).parent / "mappings").glob("*.toml"))}
-# The mappings that a class in `etl.cohorts` adds logic to.
+# The classes in `etl.cohorts` that add logic to a mapping.
 _IN_PYTHON = {"adni": "Adni", "bids": "Bids", "freesurfer": "FreeSurfer", "nacc": "Nacc", "oasis3": "Oasis3"}
 
 
@@ -23,20 +23,32 @@ def get_adapter(name: str) -> tuple[str, Adapter]:
     if name == "table":
         return name, MappingAdapter(_table_mapping())
     if name in MAPPINGS:
-        kind = (
-            getattr(import_module(f"cohortcast.etl.cohorts.{name}"), _IN_PYTHON[name])
-            if name in _IN_PYTHON
-            else MappingAdapter
-        )
-        return name, kind(load_mapping(MAPPINGS[name]))
+        return name, _from_mapping(MAPPINGS[name])
     if name.lower().endswith(".toml") or (name not in adapter_names() and Path(name).is_file()):
         path = Path(name).expanduser().resolve()
-        return str(path), MappingAdapter(load_mapping(path))
+        return str(path), _from_mapping(path)
     require_known("adapter", name, adapter_names())
     plug_in = entry_points(group="cohortcast.adapters")[name].load()
     if not (isinstance(plug_in, type) and issubclass(plug_in, Adapter)):
         raise UserError(f"The plug-in '{name}' must be a subclass of cohortcast.etl.adapter.Adapter.")
     return name, plug_in()
+
+
+def _from_mapping(path: Path) -> MappingAdapter:
+    mapping = load_mapping(path)
+    if not (name := mapping.adapter):
+        return MappingAdapter(mapping)
+    if path != MAPPINGS[name]:
+        whole = load_mapping(MAPPINGS[name])
+        if lacking := [
+            *(whole.tables.keys() - mapping.tables.keys()),
+            *(whole.options.keys() - mapping.options.keys()),
+        ]:
+            raise UserError(
+                f"The mapping {path.name} lacks {some(sorted(lacking))}, which the adapter '{name}' needs. Start from "
+                f"'cohortcast mapping {name}', and keep all its tables and options."
+            )
+    return getattr(import_module(f"cohortcast.etl.cohorts.{name}"), _IN_PYTHON[name])(mapping)
 
 
 def _table_mapping() -> Mapping:
