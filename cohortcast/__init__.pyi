@@ -33,6 +33,8 @@ from .flows.scales import cutoff as cutoff
 from .flows.schedule import schedule as schedule
 from .flows.select import Selected as Selected
 from .flows.select import select as select
+from .flows.sql import Written as Written
+from .flows.sql import sql as sql
 from .flows.tadpole import tadpole as tadpole
 from .schema.queries import query as query
 

@@ -64,8 +64,8 @@ def frame_as_text(frame: pd.DataFrame) -> str:
     return as_text(list(frame.columns), frame.itertuples(index=False))
 
 
-def write_csv(stream: TextIO, columns: Sequence[str], rows: Rows) -> None:
-    """CSV in which a spreadsheet finds no formula: such text gets a leading apostrophe."""
+def write_csv(stream: TextIO, columns: Sequence[str], rows: Rows) -> int:
+    """CSV in which a spreadsheet finds no formula: such text gets a leading apostrophe. Returns how many rows."""
 
     def inert(value: object) -> object:
         if isinstance(value, str) and value.lstrip()[:1] in tuple("=+-@") and not _NUMBER.fullmatch(value):
@@ -74,9 +74,13 @@ def write_csv(stream: TextIO, columns: Sequence[str], rows: Rows) -> None:
 
     writer = csv.writer(stream, lineterminator="\n")
     writer.writerow(map(inert, columns))
-    writer.writerows(map(inert, row) for row in rows)
+    count = 0
+    for row in rows:
+        writer.writerow(map(inert, row))
+        count += 1
     # A closed pipe must show now, where it is handled, and not as the interpreter exits.
     stream.flush()
+    return count
 
 
 def write_json(stream: TextIO, columns: Sequence[str], rows: Rows) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import duckdb
@@ -47,6 +48,14 @@ def _execute(con: store.Connection, sql: str, parameters: Collection[object] | N
     if result is None:
         raise UserError('The query holds only comments. Try: cohortcast sql "SHOW TABLES"')
     return result
+
+
+def column_names(result: store.Connection) -> list[str]:
+    return [column[0] for column in result.description or ()]
+
+
+def streamed_rows(result: store.Connection) -> Iterator[tuple]:
+    return chain.from_iterable(iter(lambda: result.fetchmany(10_000), []))
 
 
 def query(sql: str, db: store.Database = None, *, parameters: Sequence[object] = ()) -> pd.DataFrame:
