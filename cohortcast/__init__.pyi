@@ -11,6 +11,9 @@ from .flows.demo import demo as demo
 from .flows.export import export as export
 from .flows.forecast import Forecasted as Forecasted
 from .flows.forecast import forecast as forecast
+from .flows.harmonise import Harmonised as Harmonised
+from .flows.harmonise import harmonisations as harmonisations
+from .flows.harmonise import harmonise as harmonise
 from .flows.holdout import HeldOut as HeldOut
 from .flows.holdout import holdout as holdout
 from .flows.holdout import submit as submit

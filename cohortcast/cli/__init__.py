@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from cohortcast.cli import data, forecasts, queries, scales, studies  # noqa: F401 (each adds its commands)
+from cohortcast.cli import data, forecasts, harmonising, queries, scales, studies  # noqa: F401 (each adds its commands)
 from cohortcast.cli.common import cli
 from cohortcast.console import printing
 from cohortcast.errors import UserError

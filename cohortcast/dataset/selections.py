@@ -39,9 +39,12 @@ def selection_names(con: Connection) -> list[str]:
     return store.column(con, "SELECT selection FROM selections ORDER BY 1")
 
 
+def cohorts_and_selections(con: Connection) -> list[str]:
+    return store.column(con, "SELECT cohort FROM cohorts ORDER BY cohort") + selection_names(con)
+
+
 def require_selections(con: Connection, names: Sequence[str]) -> None:
-    named = selection_names(con)
-    known = store.column(con, "SELECT cohort FROM cohorts ORDER BY cohort") + named
+    named, known = selection_names(con), cohorts_and_selections(con)
     for name in names:
         require_known("cohort or selection" if named else "cohort", name, known)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from cohortcast.dataset.harmonisation import estimated_again
 from cohortcast.dataset.selections import renew_selections, require_unread
 from cohortcast.errors import UserError
 from cohortcast.runtime.arguments import checked
@@ -62,7 +63,7 @@ def define(
     if minimum is not None and maximum is not None and not minimum < maximum:
         raise UserError("--minimum must be below --maximum.")
     store.require_database(db)
-    with store.write(db) as con:
+    with store.write(db) as con, estimated_again(con):
         if expression is None:
             definitions.undefine(con, name)
             require_unread(con, name)

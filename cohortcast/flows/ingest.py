@@ -7,6 +7,7 @@ from dataclasses import replace as updated
 from pathlib import Path
 from typing import Literal
 
+from cohortcast.dataset.harmonisation import unplaced_scans
 from cohortcast.dataset.selections import renew_selections, require_no_selection
 from cohortcast.errors import UserError, require_name
 from cohortcast.etl.frames import Frames, as_files
@@ -167,4 +168,5 @@ def _load(db: Path, cohort: str, source: Source, consent: Consent, before: dict 
         if source.is_in_memory:
             forget_source(con, str(source.path))
         renew_selections(con)
+        ingested.notes += unplaced_scans(con, cohort)
         return ingested

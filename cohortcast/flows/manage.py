@@ -8,6 +8,7 @@ import pandas as pd
 
 from cohortcast.console.progress import log
 from cohortcast.dataset import selections
+from cohortcast.dataset.harmonisation import estimated_again
 from cohortcast.dataset.inventory import count_records
 from cohortcast.errors import UserError, require_known, some
 from cohortcast.etl.loading import erasure
@@ -59,7 +60,7 @@ def withdraw(cohort: str, ids: str | int | Sequence[str | int], *, db: store.Dat
         people = erasure.still_to_withdraw(con, cohort, given)
         similar, tables = other_spellings(con, cohort, people), erasure.users_tables_with(con, given)
     if people:
-        with store.write(db, rewrite=True) as con:
+        with store.write(db, rewrite=True) as con, estimated_again(con):
             store_paths(con, store.locate(db))
             with deleting_estimators(con, db):
                 cohorts = erasure.withdraw_everywhere(con, cohort, people)
@@ -89,7 +90,7 @@ def remove(cohort: str, source: str | os.PathLike[str] | None = None, *, db: sto
         is_selection = cohort in selections.selection_names(con)
     if is_selection:
         return _remove_selection(db, cohort, source)
-    with store.write(db, rewrite=True) as con:
+    with store.write(db, rewrite=True) as con, estimated_again(con):
         store_paths(con, db)
         known = Cohort.lookup(con, cohort, db)
         chosen = None if source is None else known.require_source(source_path(source))
@@ -110,7 +111,7 @@ def remove(cohort: str, source: str | os.PathLike[str] | None = None, *, db: sto
 def _remove_selection(db: store.Database, name: str, source: object) -> Removed:
     if source is not None:
         raise UserError(f"'{name}' is a selection, and has no sources. Name the cohort, or leave out --source.")
-    with store.write(db) as con:
+    with store.write(db) as con, estimated_again(con):
         selections.require_unused(con, name)
         selections.remove_selection(con, name)
     return Removed(name, None, 0, 0, 0, is_selection=True)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
+from cohortcast.dataset.harmonisation import unplaced_scans
 from cohortcast.dataset.inventory import read_cohorts
 from cohortcast.dataset.selections import renew_selections, stale_forecasts
 from cohortcast.errors import UserError, some
@@ -136,6 +137,8 @@ def _apply(db: Path, changed: list[tuple[dict, Source]], result: Refreshed, *, u
                 derive_cohort(con, cohort)
                 result.notes.append(f"{cohort}: its timepoints were derived again, by this release's rules.")
         renew_selections(con)
+        for cohort in dict.fromkeys(summary.cohort for summary in result.ingested):
+            result.notes += unplaced_scans(con, cohort)
         for standing in stale_forecasts(con):
             with _reporting(result, f"the forecasts of {standing['cohort']}"), store.attempt(con):
                 _renew(con, result, **standing)

@@ -157,9 +157,6 @@ def _add_sheet(book: Any, name: str, table: pa.Table) -> None:
             sheet.write_number(row, column, value)
         elif isinstance(value, date) and value.toordinal() >= _FIRST_SHEET_DAY.toordinal():
             sheet.write_datetime(row, column, value, days if type(value) is date else times)
-        elif isinstance(value, str) and value.startswith("<r>") and value.endswith("</r>"):
-            # XlsxWriter would take this for its own markup. In pieces it is escaped.
-            sheet.write_rich_string(row, column, value[0], value[1], value[2:])
         elif not pd.isna(value):
             sheet.write_string(row, column, str(value))
 

@@ -211,6 +211,7 @@ table(
     column("months", "integer", "How far ahead", required=True),
     column("as_of", "date", "The date by which what they use had been recorded; NULL if they use everything"),
     column("asked_at", "timestamp", "When they were asked for, in UTC; a person in several gets the latest"),
+    column("factors", "text", "Under --harmonise, what each cohort's volumes are multiplied by, as JSON"),
 )
 
 table(

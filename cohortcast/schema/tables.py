@@ -3,6 +3,7 @@
 from cohortcast.schema import (
     cohort_tables,
     conversion_tables,
+    harmonised_tables,
     measure_tables,
     run_tables,
     scale_tables,
@@ -13,6 +14,7 @@ from cohortcast.schema.columns import metadata
 __all__ = [
     "cohort_tables",
     "conversion_tables",
+    "harmonised_tables",
     "measure_tables",
     "metadata",
     "run_tables",

@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from cohortcast.schema.catalogue import L2C_ERRORS, L2C_SCORES, MAIN_SCORE
 from cohortcast.schema.cohort_tables import STORED_RECORDS
+from cohortcast.schema.harmonised_tables import HARMONISED_VIEWS
 from cohortcast.schema.measure_tables import MEASURE_VIEWS
 from cohortcast.schema.published import PUBLISHED
 from cohortcast.schema.run_tables import OWN_COLUMNS, TRUTH, VALUE
@@ -35,6 +36,7 @@ VIEWS: dict[str, tuple[str, dict[str, str]]] = {
         {each.name: str(each.comment) for each in STORED_RECORDS.columns if each.name != "marker_values"}
         | {"marker": "The name of such a measure", "marker_value": "That measure's value"},
     ),
+    **HARMONISED_VIEWS,
     "leaderboard": ("One row per run, model and cohort: the overall scores, averaged over folds", _MODEL | _METRICS),
     "reference_scores": (
         "One row per model and dataset: the scores that Zhang et al. released, from the real cohorts",
