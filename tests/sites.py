@@ -33,10 +33,12 @@ def as_scans(frame):
 
 def adjusted(values, scans, fit):
     """The harmonised values, a row per measure, where nothing is missing."""
-    site, first = scans.site.codes, np.searchsorted(scans.person, scans.person)
-    shifted = values - fit.shift[:, site]
-    own = shifted - fit.intercept[:, None] - fit.coefficients @ scans.covariates.to_numpy(float).T
-    return shifted + (own * (1 / fit.scale - 1)[:, site])[:, first]
+    site, first = scans.site.codes.astype(int), np.searchsorted(scans.person, scans.person)
+    x, home, found = scans.covariates.to_numpy(float)[first], site[first], np.empty_like(values)
+    for at, row in enumerate(found):
+        np.subtract(values[at], fit.shift[at][site], out=row)
+        row += (row[first] - fit.intercept[at] - x @ fit.coefficients[at]) * (1 / fit.scale[at] - 1)[home]
+    return found
 
 
 def rates(frame, column):

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import linalg, sparse
 
+from cohortcast.console.progress import counted
 from cohortcast.errors import some
 
 # The mean of fewer people says more about them than about their site.
@@ -18,6 +19,8 @@ FEWEST_PEOPLE = 5
 _ZERO = 1e-10
 _MOST_RATIO = 1e4
 _ROUNDS = 1000
+# This many measures at a time stay in the processor's cache.
+_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -32,19 +35,21 @@ class Scans:
 
 @dataclass
 class Fit:
-    """One row per measure. The last three have a column per site, and are NaN for a site with too few people.
+    """One row per measure. The last four have a column per site.
 
     A value is expected to be `intercept` + `coefficients` . covariates + `shift`, and its site spreads people about
-    that by `scale` times `spread`. A measure that could not be fitted is NaN throughout, and `failures` says why.
+    that by `scale` times `spread`. `shift` is NaN for a site with too few people, and for the measures in `failures`.
     """
 
+    failures: dict[int, str]
     intercept: np.ndarray
     coefficients: np.ndarray
     spread: np.ndarray
-    people: np.ndarray
     shift: np.ndarray
     scale: np.ndarray
-    failures: dict[int, str]
+    people: np.ndarray
+    # As how many people the shift counts. Someone who was scanned at two sites tells more than one who was not.
+    worth: np.ndarray
 
 
 class _UnfitError(Exception):
@@ -54,28 +59,27 @@ class _UnfitError(Exception):
 def fit_combat(values: np.ndarray, scans: Scans, reference: str | None = None) -> Fit:
     """`values` has a row per measure and a column per scan, with NaN for what is missing."""
     measures, sites = len(values), len(scans.site.categories)
-    shapes = [measures, (measures, scans.covariates.shape[1]), measures, *[(measures, sites)] * 3]
-    fit = Fit(*(np.full(shape, np.nan) for shape in shapes), failures={})  # type: ignore[misc]
-    weight = np.full((measures, sites), np.nan)
+    shapes = [measures, (measures, scans.covariates.shape[1]), measures, *[(measures, sites)] * 4]
+    fit = Fit({}, *(np.full(shape, np.nan) for shape in shapes))
     target = None if reference is None else scans.site.categories.get_loc(reference)
-    known, alike = ~np.isnan(values), defaultdict(list)
+    missing, alike = np.isnan(values), defaultdict(list)
     for measure in range(measures):
-        alike[np.packbits(known[measure]).tobytes()].append(measure)
-    for group in alike.values():
+        alike[np.packbits(missing[measure]).tobytes()].append(measure)
+    for group in counted(alike.values(), "Harmonising", len(alike)):
         try:
-            model = _MixedModel(scans, known[group[0]], target)
+            model = _MixedModel(scans, ~missing[group[0]], target)
         except _UnfitError as error:
             fit.failures |= dict.fromkeys(group, str(error))
             continue
-        for measure in group:
-            try:
-                weight[measure, model.sites] = model.fit_into(fit, measure, values[measure])
-            except _UnfitError as error:
-                fit.failures[measure] = str(error)
+        for start in range(0, len(group), _AT_ONCE):
+            model.fit_into(fit, np.array(group[start : start + _AT_ONCE]), values)
+    for measure in np.flatnonzero(np.isnan(fit.spread)).tolist():
+        fit.failures.setdefault(measure, "it does not vary beyond site and the kept covariates")
+        fit.shift[measure] = np.nan
     for site in range(sites):
-        if (has := ~np.isnan(weight[:, site])).any():
+        if (has := ~np.isnan(fit.shift[:, site])).any():
             at, spread = (has, site), fit.spread[has]
-            shift, variance = _shrunk(fit.shift[at] / spread, fit.scale[at] ** 2, fit.people[at], weight[at])
+            shift, variance = _shrunk(fit.shift[at] / spread, fit.scale[at] ** 2, fit.people[at], fit.worth[at])
             fit.shift[at], fit.scale[at] = (0, 1) if site == target else (shift * spread, np.sqrt(variance))
     return fit
 
@@ -90,76 +94,95 @@ class _MixedModel:
     def __init__(self, scans: Scans, known: np.ndarray, reference: int | None) -> None:
         covariates = scans.covariates.to_numpy(float)
         self.rows, first = _usable(scans, known, ~np.isnan(covariates).any(axis=1))
-        self.sites, self.site = np.unique(scans.site.codes[self.rows], return_inverse=True)
+        self.sites, site = np.unique(scans.site.codes[self.rows], return_inverse=True)
         if len(self.sites) < 2:
             raise _UnfitError(f"fewer than two sites have it for {FEWEST_PEOPLE} people with the kept covariates")
         if reference is not None and reference not in self.sites:
             raise _UnfitError(f"the reference has it for fewer than {FEWEST_PEOPLE} people with the kept covariates")
         self.reference = None if reference is None else np.searchsorted(self.sites, reference)
-        self.person = pd.factorize(first)[0]
-        self.visits = np.bincount(self.person)
         # Each person counts once towards a site's size and spread.
-        self.once = np.flatnonzero(_is_new(self.person, self.site))
-        self.people = np.bincount(self.site[self.once])
+        self.once = np.flatnonzero(_is_new(scans.person[self.rows], site))
+        self.by_site, self.people = _indicators(site[self.once]), np.bincount(site[self.once])
 
         self.centre, self.unit = covariates[first].mean(axis=0), covariates[first].std(axis=0)
         self.unit[self.unit <= _ZERO * np.abs(self.centre)] = np.inf
         terms, names = (covariates[first] - self.centre) / self.unit, list(scans.covariates.columns)
         if (since := (scans.years[self.rows] - scans.years[first])[:, None]).any():
             terms, names = np.hstack([terms, since, since * terms]), names + ["time"] * (len(names) + 1)
-        self.terms, self.of_site = terms, _indicators(self.site)
-        design = sparse.hstack([self.of_site.T, sparse.csr_array(terms)], format="csr")
-        gram = (design.T @ design).toarray()
+        self.design = sparse.hstack([_indicators(site).T, sparse.csr_array(terms)], format="csr")
+        self.design_once = self.design[self.once]
+        gram = (self.design.T @ self.design).toarray()
         idle = _null_space(gram)
         _require_separable(idle, scans.site.categories[self.sites], names)
         # This sets what the data leave open, such as the effect of a level that nobody has, to zero.
         self.gram = gram + idle @ idle.T * len(self.rows)
-        self.is_repeated = len(self.visits) < len(self.rows)
-        if self.is_repeated:
-            self.totals = _indicators(self.person) @ design
-            within = gram - self._between(1 / self.visits)
-            still = _null_space(within, gram)
-            self.within = np.linalg.inv(within + still @ still.T * len(self.rows))
-            self.within_freedom = len(self.rows) - len(self.visits) - (len(gram) - still.shape[1])
-            self.freedom = len(self.rows) - (len(gram) - idle.shape[1])
-            self.inverse = np.linalg.inv(self.gram)
-            self.between_freedom = len(self.rows) - (self.inverse * self._between(np.ones(len(self.visits)))).sum()
+        self.repeats = _Repeats(pd.factorize(first)[0], self.design, gram) if since.any() else None
+
+    def fit_into(self, fit: Fit, measures: np.ndarray, values: np.ndarray) -> None:
+        """Store these measures' estimates, before shrinking. In the arrays here, each measure is a column."""
+        y, sites = np.ascontiguousarray(values[measures].T[self.rows]), len(self.sites)
+        y -= (mean := y.mean(axis=0))
+        products = self.design.T @ y
+        if self.repeats:
+            effects, worth = self.repeats.solve(self.gram, y, products)
+        else:
+            effects, worth = np.linalg.solve(self.gram, products), self.gram.diagonal()[:, None]
+        residuals, people = (y[self.once] if self.repeats else y) - self.design_once @ effects, self.people[:, None]
+        squares = self.by_site @ residuals**2
+        variances = (squares - (self.by_site @ residuals) ** 2 / people) / (people - 1)
+        standard = self.people * (1 if self.reference is None else np.arange(sites) == self.reference)
+        level, variance = (np.average(of, 0, standard) for of in (effects[:sites], squares / people))
+        # Nothing but rounding is left of a measure that does not vary.
+        variance[variance <= _ZERO**2 * (mean**2 + effects[:sites].var(axis=0)) * len(y)] = np.nan
+        coefficients, at = effects[sites : sites + len(self.unit)].T / self.unit, np.ix_(measures, self.sites)
+        fit.coefficients[measures], fit.intercept[measures] = coefficients, mean + level - coefficients @ self.centre
+        fit.spread[measures], fit.people[at], fit.worth[at] = np.sqrt(variance), self.people, worth[:sites].T
+        fit.shift[at] = (effects[:sites] - level).T
+        fit.scale[at] = np.sqrt(np.where(variances > _ZERO * variance, variances / variance, 1)).T
+
+
+class _Repeats:
+    """Generalised least squares with a random intercept for each person."""
+
+    def __init__(self, person: np.ndarray, design: sparse.csr_array, gram: np.ndarray) -> None:
+        self.by_person, self.visits = _indicators(person), np.bincount(person)
+        self.totals = self.by_person @ design
+        # People with as many visits weigh the same, so their products are summed once for all measures.
+        self.counts = np.unique(self.visits)
+        alike = (self.totals[np.flatnonzero(self.visits == count)] for count in self.counts)
+        self.grams = sparse.vstack([(own.T @ own).reshape((1, gram.size)) for own in alike], format="csr").T
+        (self.inverse, rank), (self.inverse_within, rank_within) = (
+            linalg.pinvh(matrix, _ZERO * gram.diagonal().max(), return_rank=True)
+            for matrix in (gram, gram - self._between(1 / self.counts))
+        )
+        self.freedom, self.freedom_within = len(person) - rank, max(len(person) - len(self.visits) - rank_within, 1)
+        self.freedom_between = max(len(person) - (self.inverse * self._between(np.ones(len(self.counts)))).sum(), 1)
 
     def _between(self, weights: np.ndarray) -> np.ndarray:
-        return (self.totals.T @ (self.totals * weights[:, None])).toarray()
+        return (self.grams @ weights).reshape(self.totals.shape[1], -1)
 
-    def fit_into(self, fit: Fit, measure: int, values: np.ndarray) -> np.ndarray:
-        """Store a measure's estimates before shrinking. Returns how many people each site's shift is worth."""
-        y, sites = values[self.rows], len(self.sites)
-        y = y - (mean := y.mean())
-        gram, products, ratio = self.gram, np.concatenate([self.of_site @ y, y @ self.terms]), 0.0
-        if self.is_repeated:
-            totals = np.bincount(self.person, y)
-            ratio = self._variance_ratio(y, totals, products)
-            shares = ratio / (1 + ratio * self.visits)
-            gram, products = gram - self._between(shares), products - (shares * totals) @ self.totals
-        levels, slopes = np.split(np.linalg.solve(gram, products), [sites])
-        residuals, site = (y - levels[self.site] - self.terms @ slopes)[self.once], self.site[self.once]
-        squares = np.bincount(site, residuals**2)
-        standard = self.people * (1 if self.reference is None else np.arange(sites) == self.reference)
-        spread = np.sqrt(np.average(squares / self.people, weights=standard))
-        if spread <= 1e-7 * (abs(mean) + y.std()):
-            raise _UnfitError("it does not vary beyond site and the kept covariates")
-        variances = (squares - np.bincount(site, residuals) ** 2 / self.people) / (self.people - 1) / spread**2
-        level, at = np.average(levels, weights=standard), (measure, self.sites)
-        fit.coefficients[measure] = slopes[: len(self.unit)] / self.unit
-        fit.intercept[measure] = mean + level - fit.coefficients[measure] @ self.centre
-        fit.spread[measure], fit.people[at], fit.shift[at] = spread, self.people, levels - level
-        fit.scale[at] = np.sqrt(np.where(variances > _ZERO, variances, 1))
-        return (1 + ratio) * gram.diagonal()[:sites]
+    def solve(self, gram: np.ndarray, y: np.ndarray, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The effects, and how many people with one scan the evidence for each is worth."""
+        totals = self.by_person @ y
+        ratios = self._variance_ratios(_dot(y, y), totals, products)
+        products = products - self.totals.T @ (totals * ratios / (1 + ratios * self.visits[:, None]))
+        effects, worth = np.empty_like(products), np.empty_like(products)
+        for at, ratio in enumerate(ratios):
+            own = gram - self._between(ratio / (1 + ratio * self.counts))
+            effects[:, at], worth[:, at] = np.linalg.solve(own, products[:, at]), (1 + ratio) * own.diagonal()
+        return effects, worth
 
-    def _variance_ratio(self, y: np.ndarray, totals: np.ndarray, products: np.ndarray) -> float:
+    def _variance_ratios(self, squares: np.ndarray, totals: np.ndarray, products: np.ndarray) -> np.ndarray:
         """The variance between people over that within one, by Henderson's method III."""
-        inner = products - (totals / self.visits) @ self.totals
-        within = y @ y - totals @ (totals / self.visits) - inner @ self.within @ inner
-        noise = max(within, 0) / max(self.within_freedom, 1)
-        between = (y @ y - products @ self.inverse @ products - self.freedom * noise) / max(self.between_freedom, 1)
-        return between / max(noise, between / _MOST_RATIO) if between > 0 else 0.0
+        means = totals / self.visits[:, None]
+        inner = products - self.totals.T @ means
+        within = (squares - _dot(totals, means) - _dot(inner, self.inverse_within @ inner)) / self.freedom_within
+        between = (squares - _dot(products, self.inverse @ products) - self.freedom * within) / self.freedom_between
+        return np.divide(between, within.clip(between / _MOST_RATIO), np.zeros_like(between), where=between > 0)
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->j", a, b)
 
 
 def _usable(scans: Scans, known: np.ndarray, complete: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -187,10 +210,10 @@ def _indicators(group: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(group)), (group, np.arange(len(group)))))
 
 
-def _null_space(gram: np.ndarray, size: np.ndarray | None = None) -> np.ndarray:
-    """The combinations of a design's columns that are zero in every row, up to rounding in numbers of this `size`."""
+def _null_space(gram: np.ndarray) -> np.ndarray:
+    """The combinations of a design's columns that are zero in every row."""
     values, vectors = np.linalg.eigh(gram)
-    return vectors[:, values < _ZERO * (gram if size is None else size).diagonal().max()]
+    return vectors[:, values < _ZERO * gram.diagonal().max()]
 
 
 def _require_separable(idle: np.ndarray, sites: pd.Index, terms: list[str]) -> None:

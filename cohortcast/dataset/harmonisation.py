@@ -146,7 +146,7 @@ def _read(con: Connection, name: str, measures: list[str]) -> tuple[np.ndarray, 
         [name],
     )
     rows = con.execute(
-        """SELECT scans.*, diagnosis FROM numbered_scans AS scans
+        """SELECT scans.* REPLACE ([coalesce(term, 'nan') FOR term IN x] AS x), diagnosis FROM numbered_scans AS scans
         LEFT JOIN (SELECT * EXCLUDE (month) FROM baselines) USING (cohort, participant_id) ORDER BY scan"""
     ).df()
     values = np.full((len(measures), len(rows)), np.nan)
@@ -174,7 +174,7 @@ def _as_scans(rows: pd.DataFrame, asked: Harmonisation, terms: list[dict]) -> Sc
         raise UserError(f"There are over {MOST_SITES:,} values of {asked.by}, which is the limit. Is the column right?")
     if asked.reference is not None:
         require_known(asked.by, asked.reference, list(site.categories))
-    x = np.ma.concatenate(list(rows["x"])).astype(float).filled(np.nan).reshape(len(rows), len(terms))
+    x = np.array(list(rows["x"]), float)
     covariates = pd.DataFrame(x, columns=[term["covariate"] for term in terms])
     if absent := list(dict.fromkeys(covariates.columns[covariates.isna().all()])):
         raise UserError(f"None of these scans has {some(absent)}. Give --keep without it, or --keep '' for nothing.")
@@ -239,7 +239,7 @@ def unplaced_scans(con: Connection, cohort: str) -> Iterator[str]:
     """For each harmonisation, the scans of this cohort whose site it has no estimate for."""
     if not stored_harmonisations(con):
         return
-    query = f"""SELECT name, site_is, count(*), list(DISTINCT coalesce(site, 'none given') ORDER BY ALL)
+    query = f"""SELECT name, site_is, count(*), list_sort(list(DISTINCT coalesce(site, 'none given')))
         FROM (
             SELECT DISTINCT name, cohort, participant_id, month, site
             FROM ({_inputs()}) ANTI JOIN site_effects USING (name, measure, site) WHERE cohort = ?
