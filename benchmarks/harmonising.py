@@ -15,12 +15,22 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import COMMAND, SHARED, scratch_folder, show
+from common import COMMAND, SHARED, ingest_simulated, scratch_folder, show
 from sites import adjusted, as_scans, explained_by_site, ingest_sites, rates, simulate_sites
 
 import cohortcast
 from cohortcast.dataset.combat import fit_combat
+from cohortcast.simulate import simulate_cohort
 
+SEEDS = 5
+SCANNER = {
+    "ventricles": 1.2,
+    "hippocampus": 0.88,
+    "fusiform": 0.9,
+    "mid_temporal": 0.9,
+    "whole_brain": 0.97,
+    "icv": 1.04,
+}
 STRUCTURES = ["Thalamus", "Caudate", "Putamen", "Pallidum", "Hippocampus", "Amygdala", "Lateral-Ventricle"]
 
 
@@ -147,6 +157,34 @@ def timings(visits: int) -> list[dict]:
             "Reading all of `harmonised`": lambda: cohortcast.query("SELECT sum(value) FROM harmonised", db=db),
         }
         return [{"step": name, "seconds": cpu_seconds(step)} for name, step in work.items()]
+
+
+def forecasts() -> None:
+    boards = []
+    for seed in range(SEEDS):
+        with scratch_folder() as folder:
+            db = folder / "cohorts.duckdb"
+            ingest_simulated(db, "adni", scale=0.2, seed=seed)
+            alike, many = (simulate_cohort("adni", scale=scale, seed=100 + seed) for scale in (0.12, 0.4))
+            entry = many.groupby("participant_id")[["age", "diagnosis"]].transform("first")
+            cohorts = {
+                "scanner shift": alike.assign(**{name: alike[name] * factor for name, factor in SCANNER.items()}),
+                "no shift": alike,
+                "older and sicker": many[(entry["age"] > 74) & (entry["diagnosis"] != "CN")],
+            }
+            for name, visits in cohorts.items():
+                visits.to_csv(folder / f"{name}.csv", index=False)
+                cohortcast.ingest("table", folder / f"{name}.csv", name, simulated=True, db=db)
+            for harmonise in (False, True):
+                options = {"folds": 3, "seed": seed, "harmonise": harmonise, "workers": 1, "db": db}
+                result = cohortcast.benchmark("adni", list(cohorts), "l2c-xgbnw,l2c-delta", **options)
+                boards.append(result.leaderboard.assign(seed=seed, harmonise=harmonise))
+            print(*(note for note in result.notes if "training scale" in note), sep="\n", file=sys.stderr)
+    board = pd.concat(boards).query("cohort != 'adni'").set_index(["harmonise", "cohort", "model", "seed"])
+    plain, moved = (board.loc[side, ["mauc", "mmse_mae", "ventricles_mae"]] for side in (False, True))
+    changes = (100 * (moved / plain - 1)).groupby(["cohort", "model"])
+    table = changes.mean().map("{:+.1f}".format) + changes.sem().map(" ({:.1f})".format)
+    show(f"What --harmonise changes, in %: the mean of {SEEDS} seeds and its standard error", table.reset_index())
 
 
 if __name__ == "__main__":

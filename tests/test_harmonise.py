@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from click.testing import CliRunner
 from sites import adjusted, as_scans, explained_by_site, ingest_sites, rates, simulate_sites
 from support import Workspace
 
 import cohortcast
+from cohortcast.cli import cli
 from cohortcast.dataset.combat import fit_combat
 
 WIDE = "PIVOT (FROM harmonised WHERE name = '{}') ON measure USING first(value) ORDER BY participant_id, month"
@@ -107,7 +109,9 @@ def test_the_view_applies_the_estimates_and_the_raw_values_stay(sites):
     assert sites.one("SELECT sum(value) FROM markers WHERE marker = 'r0_thickness'") == pytest.approx(
         FRAME["r0_thickness"].sum()
     )
-    result = sites.run("harmonise", "r", "--cohorts", "c", "--measures", "r0_thickness", "--reference", "s4", "--keep=")
+    result = CliRunner().invoke(
+        cli, f"harmonise r --cohorts c --measures r0_thickness --reference s4 --keep= --db {sites.db}"
+    )
     assert "keeps that of no covariate" in result.stdout
     unchanged = np.isclose(sites.frame(WIDE.format("r"))["r0_thickness"], FRAME["r0_thickness"], atol=1e-12, rtol=0)
     assert list(unchanged) == list(FRAME["site"] == "s4")

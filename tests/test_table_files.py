@@ -7,9 +7,11 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pyreadstat
 import pytest
+from click.testing import CliRunner
 from support import Workspace
 
 import cohortcast
+from cohortcast.cli import cli
 from cohortcast.reporting import table_files
 
 VISITS = """
@@ -25,8 +27,9 @@ SUFFIXES = ["csv", "parquet", "xlsx", *READERS]
 
 
 @pytest.fixture(scope="module")
-def clinic(tmp_path_factory):
+def clinic(tmp_path_factory, empty_db):
     space = Workspace(tmp_path_factory.mktemp("clinic"))
+    space.db.write_bytes(empty_db.read_bytes())
     space.export("table", {"visits.csv": VISITS})
     cohortcast.define("twice", "mmse * 2", description="Doubled " + "é" * 200, unit="points", db=space.db)
     return space
@@ -80,7 +83,7 @@ def test_a_spreadsheet_holds_text_as_text(clinic):
 
 
 def test_csv_and_parquet(clinic):
-    result = clinic.run("sql", QUERY, "-o", "OUT.CSV")
+    result = CliRunner().invoke(cli, ["sql", QUERY, "-o", str(clinic.folder / "OUT.CSV"), "--db", str(clinic.db)])
     assert result.stdout.startswith("Wrote 3 row(s) of 6 column(s)")
     assert (clinic.folder / "OUT.CSV").read_text().splitlines()[2] == "'=1+1,2022-03-31,DEM,19.0,False,38.0"
     table = pq.read_table(written(clinic, QUERY, "parquet"))

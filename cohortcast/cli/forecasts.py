@@ -14,6 +14,7 @@ from cohortcast.console import printing
 @option("--from", "from_", metavar="FILE", help="An exported model, in place of --run.")
 @option("--months", default=120, show_default=True, help="How far ahead of each person's last visit.")
 @option("--as-of", metavar="YYYY-MM-DD", help="Use only what was recorded by this date, and count the months from it.")
+@option("--harmonise", is_flag=True, help="Put the cohort's volumes on the training scale, by its first scans.")
 def forecast(**arguments: Any) -> None:
     """Store monthly forecasts from each person's whole history."""
     show(cohortcast.forecast(**arguments), 'cohortcast sql "FROM dementia_risk", or "FROM forecast_values"')

@@ -67,6 +67,7 @@ def select(**arguments: Any) -> None:
 @option("--targets", default="", metavar="T,U", help="diagnosis, or any numeric measures.  [default: the paper's]")
 @option("--markers", default="", metavar="A,B", help="More measures for the L2C features, such as adas13,fdg.")
 @option("--landmark", type=float, metavar="MONTHS", help="What is known by then predicts the rest.  [default: half]")
+@option("--harmonise", is_flag=True, help="Put the test cohorts' volumes on the training scale, by first scans.")
 @option("--importance", is_flag=True, help="Also measure each measure's permutation importance.")
 @option("--leave-one-out", is_flag=True, help="One run per training cohort, tested on it and trained on the rest.")
 @option("--precision", type=click.Choice(["auto", "float32"]), default="auto", help="auto: bfloat16 where native.")

@@ -96,7 +96,8 @@ def remove_selection(con: Connection, name: str) -> None:
 def stale_forecasts(con: Connection) -> list[dict]:
     """The standing forecasts with people whose data has changed, or who have joined."""
     stale = f"SELECT run, model, selection AS cohort FROM ({render('followed', people='stale_forecasts')})"
-    query = f"SELECT * EXCLUDE (asked_at) FROM standing_forecasts SEMI JOIN ({stale}) USING (run, model, cohort)"
+    query = f"""SELECT run, model, cohort, months, as_of, factors IS NOT NULL AS harmonise
+        FROM standing_forecasts SEMI JOIN ({stale}) USING (run, model, cohort)"""
     return store.rows(con, f"{query} ORDER BY ALL")
 
 

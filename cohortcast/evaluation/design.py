@@ -14,10 +14,12 @@ from cohortcast.dataset.targets import task_for
 from cohortcast.errors import UserError, some
 from cohortcast.evaluation.importance import shuffled_histories
 from cohortcast.evaluation.splits import EXTERNAL, assign_folds, half_split
+from cohortcast.models.ensemble import training_profile
 from cohortcast.models.panel import Panel
 from cohortcast.models.privacy.pooling import FEWEST
 from cohortcast.models.task import Task
 from cohortcast.models.training.search import Fold
+from cohortcast.models.training_scale import factors_by_person, find_rescaling, on_training_scale
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import L2C_MEASURES
 from cohortcast.schema.scales import count_equivalents
@@ -51,6 +53,8 @@ class CrossValidation:
     histories: Panel
     halves: Panel
     panels: list[Panel]
+    # Under --harmonise, what each test person's volumes in `panels` were multiplied by.
+    factors: pd.DataFrame
 
     def fold(self, number: int) -> Fold:
         validation = self.groups == (number + 1) % self.folds
@@ -74,6 +78,7 @@ class Setup:
     landmark: float | None = None
     # With none, those of the paper.
     targets: Sequence[str] = ()
+    harmonise: bool = False
 
     @classmethod
     def of_run(cls, settings: dict) -> "Setup":
@@ -90,6 +95,7 @@ class Split:
     targets: pd.DataFrame
     held_out: pd.DataFrame
     task: Task
+    factors: pd.DataFrame
 
 
 class Design:
@@ -124,9 +130,8 @@ class Design:
         fewest = FEWEST if (len(inside) - sizes - np.roll(sizes, 1)).min() >= FEWEST else 1
         histories = Panel(for_models(split.visits), split.pairs, fewest, self.task)
         histories = histories.of(inside) if setup.test else histories
-        self.cv = CrossValidation(
-            setup.folds, groups, histories, halves.of(inside), [test_set.panel for test_set in self.test_sets]
-        )
+        panels = [test_set.panel for test_set in self.test_sets]
+        self.cv = CrossValidation(setup.folds, groups, histories, halves.of(inside), panels, split.factors)
 
     @property
     def trained_targets(self) -> list[str]:
@@ -192,16 +197,30 @@ def read_design(db: store.Database, setup: Setup, task: Task | None = None) -> D
     known = without_late(visits, late)
     if setup.landmark is None:
         inputs, targets = half_split(known)
+    factors, notes = _rescaling(setup, Panel(known, pairs, task=task), inputs)
+    inputs = on_training_scale(inputs, factors)
+    if setup.landmark is None and factors.empty:
         last_input = inputs.groupby("person")["month"].last().to_numpy()
         held_out = pairs[pairs["history_month"] == last_input[pairs["person"]]].reset_index(drop=True)
     else:
         held_out = panel_for(inputs, targets, task).pairs.assign(**answers(targets, task))
-    design = Design(visits, Split(known, pairs, inputs, targets, held_out, task), setup, selections)
-    design.notes += map(str, converted)
+    design = Design(visits, Split(known, pairs, inputs, targets, held_out, task, factors), setup, selections)
+    design.notes += [*map(str, converted), *notes]
     design.crosswalks = list(dict.fromkeys(own.crosswalk for own in converted))
     if lacking := [name for name in setup.targets if name not in design.trained_targets]:
         raise UserError(f"Nobody whom this run would train on has a value of {some(lacking)}. Choose other --targets.")
     return design
+
+
+def _rescaling(setup: Setup, everyone: Panel, inputs: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Each test person's factors, from the training people and the test people's inputs; and what to say of them."""
+    if not setup.harmonise:
+        return pd.DataFrame(), []
+    is_tested = inputs["selection"].isin(setup.test)
+    profile = training_profile(everyone.of(inputs.loc[~is_tested, "person"].unique()))
+    found = {name: (find_rescaling(profile, own), own) for name, own in inputs[is_tested].groupby("selection")}
+    factors = pd.concat(factors_by_person(rescaling.factors, own) for rescaling, own in found.values())
+    return factors, [note for rescaling, _ in found.values() for note in rescaling.notes]
 
 
 def _require_enough(visits: pd.DataFrame, setup: Setup, having: str, remedy: str) -> None:

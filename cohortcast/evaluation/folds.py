@@ -13,6 +13,7 @@ from cohortcast.models.panel import Objective
 from cohortcast.models.protocol import Forecaster, checked_forecast
 from cohortcast.models.training.failures import Failure, is_models_own
 from cohortcast.models.training.search import Params, Plan, Tuned
+from cohortcast.models.training_scale import on_own_scale
 
 
 @dataclass
@@ -74,7 +75,10 @@ def _tested(cv: CrossValidation, name: str, model: Forecaster, number: int, tune
     train_visits = cv.histories.visits[cv.histories.visits["person"].isin(fold.train_people)]
     score = Objective(train_visits, fold.validation)(checked_forecast(name, model, fold.validation))
     panels = [panel.of(cv.tested_by(number)) for panel in cv.panels]
-    forecasts = [checked_forecast(name, model, panel) for panel in panels]
+    forecasts = [
+        on_own_scale(checked_forecast(name, model, panel), panel.pairs["person"], cv.factors, panel.task)
+        for panel in panels
+    ]
     remarks = [
         {what: int(count) for what, count in model.remarks(panel).items()} if len(panel.pairs) else {}
         for panel in panels

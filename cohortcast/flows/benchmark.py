@@ -44,6 +44,7 @@ def benchmark(
     targets: Names = (),
     markers: Names = (),
     landmark: float | None = None,
+    harmonise: bool = False,
     importance: bool = False,
     leave_one_out: bool = False,
     precision: Literal["auto", "float32"] = "auto",
@@ -80,6 +81,8 @@ def benchmark(
     landmark
         A month since each person's first timepoint. What had been recorded by then predicts all that follows, in
         place of the half split.
+    harmonise
+        Put each test cohort's volumes on the training scale, by its people's first scans. Errors stay in its own units.
     importance
         Also fill `importances`, by shuffling each measure between the test people.
     leave_one_out
@@ -105,7 +108,15 @@ def benchmark(
     if landmark is not None:
         require_between("--landmark", landmark, 0, 1200)
     asked = Setup(
-        as_list(train), as_list(test), folds or 0, seed, as_list(markers), importance, landmark, as_list(targets)
+        as_list(train),
+        as_list(test),
+        folds or 0,
+        seed,
+        as_list(markers),
+        importance,
+        landmark,
+        as_list(targets),
+        harmonise,
     )
     chosen, notes = choose_models(models)
     plan = Plan(budget == "quick", trials, seed, in_flight=in_flight)
@@ -119,6 +130,8 @@ def benchmark(
             _join(db, record, training)
             return summarise(db, [run], training.errors)
     _check_cohorts(asked.train, asked.test, leave_one_out)
+    if harmonise and not (asked.test or leave_one_out):
+        raise UserError("--harmonise moves the volumes of other cohorts. Name one with --test, or leave it out.")
     setup = replace(asked, folds=folds or FOLDS[budget])
     setups = _leaving_out(setup, run or "benchmark") if leave_one_out else {run: setup}
     # A series that was interrupted goes on with its unfinished runs.

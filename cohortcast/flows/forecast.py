@@ -16,7 +16,7 @@ from cohortcast.errors import UserError, require_between
 from cohortcast.evaluation.stored_runs import read_runs
 from cohortcast.evaluation.values import in_rows
 from cohortcast.forecasting.sharing import keep_model, read_model
-from cohortcast.forecasting.standing import Standing, StoredModel, renew, stand
+from cohortcast.forecasting.standing import Standing, StoredModel, renew, rescale, stand
 from cohortcast.models.ensemble import departures
 from cohortcast.models.registry import Model
 from cohortcast.runtime.engine import step, verb
@@ -60,6 +60,7 @@ def forecast(
     from_: str | os.PathLike[str] | None = None,
     months: int = 120,
     as_of: str | date | None = None,
+    harmonise: bool = False,
     db: store.Database = None,
 ) -> Forecasted:
     """Store monthly forecasts from each person's whole history. `refresh` keeps them current.
@@ -76,6 +77,8 @@ def forecast(
         How far ahead of each person's last visit.
     as_of
         A date such as "2020-01-31". Only what had been recorded by then is used, and the months count from it.
+    harmonise
+        Put the cohort's volumes on the training scale, by its people's first scans. Forecasts stay in its own units.
     db
         The database; by default `COHORTCAST_DB`, or `cohortcast.duckdb`.
 
@@ -94,7 +97,7 @@ def forecast(
         require_same_units(con, stored.task)
     if from_ and model not in (None, stored.name):
         raise UserError(f"{from_} holds {stored.name}, not {model}. Leave out --model.")
-    return step("forecast", _store_forecasts, db, stored, Standing(cohort, months, when))
+    return step("forecast", _store_forecasts, db, stored, Standing(cohort, months, when, harmonise))
 
 
 def _as_date(given: str | date) -> date:
@@ -113,6 +116,7 @@ def _store_forecasts(db: store.Database, model: StoredModel, asked: Standing) ->
             raise UserError(f"The run '{model.run}' has just been deleted.")
         (selection,) = read_selections(con, [asked.cohort])
         stand(con, model, asked)
+        rescaled = rescale(con, model, asked)
         visits = renew(con, model, asked)
         inputs = [*L2C_MEASURES, *model.task.extra_inputs]
         converted = describe_equivalents(con, selection.cohorts, inputs)
@@ -123,6 +127,7 @@ def _store_forecasts(db: store.Database, model: StoredModel, asked: Standing) ->
             )
     people = visits["person"].nunique()
     notes = [f"These forecasts rest on {SIMULATED}."] if selection.simulated or model.record["simulated"] else []
+    notes += rescaled
     if people:
         notes += converted
         remarks = model.members[0].remarks(model.panel(visits, months_ahead(visits, np.ones(1))))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
-from typing import Literal, get_args
+from typing import Literal
 
 import pandas as pd
 
@@ -13,8 +13,6 @@ from cohortcast.dataset.selections import read_selections
 from cohortcast.errors import UserError, require_known, some
 from cohortcast.runtime.arguments import as_list, checked
 from cohortcast.schema import store
-
-By = Literal["site", "scanner", "cohort"]
 
 
 @dataclass
@@ -43,7 +41,7 @@ def harmonise(
     cohorts: str | Sequence[str],
     measures: str | Sequence[str],
     *,
-    by: By = "site",
+    by: Literal["site", "scanner", "cohort"] = "site",
     keep: str | Sequence[str] = ("age", "sex"),
     reference: str | None = None,
     db: store.Database = None,
@@ -71,7 +69,6 @@ def harmonise(
     --------
     >>> cohortcast.harmonise("pooled", ["adni", "aibl"], "hippocampus,*_thickness", keep="age,sex,diagnosis")
     """
-    require_known("--by", by, get_args(By))
     asked = Harmonisation(name, as_list(cohorts), as_list(measures), by, as_list(keep), reference)
     if not asked.cohorts or not asked.measures:
         raise UserError("Name at least one cohort with --cohorts, and one measure with --measures.")

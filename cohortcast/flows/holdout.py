@@ -47,7 +47,8 @@ def holdout(run: str, directory: str | os.PathLike[str], *, db: store.Database =
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists and is not an empty folder, so nothing was written. Give another name.")
     require_outside_sources(db, folder / ANSWERS)
-    design = read_design(db, Setup.of_run(record["settings"]), stored_task(record["settings"]))
+    # Answers are scored in each cohort's own units, so the inputs are written in those.
+    design = read_design(db, Setup.of_run(record["settings"] | {"harmonise": False}), stored_task(record["settings"]))
     require_same_data(record, run_record.fingerprint(design.visits))
     # The files hold participant data, so nobody may read them who may not read the database.
     access.make_folder(folder, store.locate(db))

@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import date
 from pathlib import Path
+from typing import Any
 
 from cohortcast.dataset.harmonisation import unplaced_scans
 from cohortcast.dataset.inventory import read_cohorts
@@ -146,10 +146,11 @@ def _apply(db: Path, changed: list[tuple[dict, Source]], result: Refreshed, *, u
             raise _NothingToPublishError
 
 
-def _renew(
-    con: Connection, result: Refreshed, run: str, model: str, cohort: str, months: int, as_of: date | None
-) -> None:
-    from cohortcast.forecasting.standing import Standing, StoredModel, renew
+def _renew(con: Connection, result: Refreshed, run: str, model: str, cohort: str, **options: Any) -> None:
+    from cohortcast.forecasting.standing import Standing, StoredModel, renew, rescale
 
-    visits = renew(con, StoredModel.read(con, run, model), Standing(cohort, months, as_of))
+    stored, asked = StoredModel.read(con, run, model), Standing(cohort, **options)
+    rescaled = rescale(con, stored, asked)
+    visits = renew(con, stored, asked)
+    result.notes += rescaled
     result.renewed[run, model, cohort] = visits["person"].nunique()

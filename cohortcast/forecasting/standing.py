@@ -27,6 +27,7 @@ from cohortcast.models.protocol import Forecaster
 from cohortcast.models.registry import Model, get_model
 from cohortcast.models.task import Task
 from cohortcast.models.training.search import Plan
+from cohortcast.models.training_scale import Factors, factors_by_person, find_rescaling, on_own_scale, on_training_scale
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import DAYS_PER_MONTH
 from cohortcast.schema.run_tables import FORECAST_TABLES, PREDICTED
@@ -129,19 +130,21 @@ class StoredModel:
 
 @dataclass
 class Standing:
-    """What was asked for: whose forecasts, how far ahead, and from what was recorded by which date."""
+    """What was asked for: whose forecasts, how far ahead, from what was recorded by which date, and on which scale."""
 
     cohort: str
     months: int
     as_of: date | None = None
+    harmonise: bool = False
 
 
 def stand(con: Connection, model: StoredModel, asked: Standing) -> None:
     """Ask for the forecasts of a cohort or selection. Its people's are stale until they are renewed."""
     key = {"run": model.run, "model": model.name, "name": asked.cohort}
+    factors = "{}" if asked.harmonise else None
     con.execute(
-        "INSERT OR REPLACE INTO standing_forecasts VALUES ($run, $model, $name, $months, $as_of, $now)",
-        key | {"months": asked.months, "as_of": asked.as_of, "now": store.now()},
+        "INSERT OR REPLACE INTO standing_forecasts VALUES ($run, $model, $name, $months, $as_of, $now, $factors)",
+        key | {"months": asked.months, "as_of": asked.as_of, "now": store.now(), "factors": factors},
     )
     con.execute(
         f"""INSERT OR IGNORE INTO stale_forecasts
@@ -150,8 +153,49 @@ def stand(con: Connection, model: StoredModel, asked: Standing) -> None:
     )
 
 
+def rescale(con: Connection, model: StoredModel, asked: Standing) -> list[str]:
+    """Under --harmonise, find the factors that `renew` uses. If they change, everyone's forecasts are stale.
+
+    Returns what to say of the new ones.
+    """
+    if not asked.harmonise:
+        return []
+    if model.settings.get("recalibration"):
+        raise UserError(
+            "This model was recalibrated to volumes as they were measured, so --harmonise would correct it twice. "
+            "Leave out --harmonise, or use the model as it was exported."
+        )
+    key = {"run": model.run, "model": model.name, "name": asked.cohort}
+    found = find_rescaling(model.profile, _visits(con, model, asked, "participants"))
+    if found.factors and found.factors == _factors(con, model, asked):
+        return []
+    con.execute(
+        f"UPDATE standing_forecasts SET factors = $factors WHERE {_OURS} AND cohort = $name",
+        key | {"factors": json.dumps(found.factors)},
+    )
+    theirs = render("followed", people="(SELECT $run AS run, $model AS model, * FROM participants)")
+    con.execute(
+        f"INSERT OR IGNORE INTO stale_forecasts SELECT * EXCLUDE (selection) FROM ({theirs}) WHERE selection = $name",
+        key,
+    )
+    return found.notes
+
+
+def _factors(con: Connection, model: StoredModel, asked: Standing) -> Factors:
+    query = "SELECT factors FROM standing_forecasts WHERE run = ? AND model = ? AND cohort = ?"
+    return json.loads(store.column(con, query, model.run, model.name, asked.cohort)[0] or "{}")
+
+
+def _visits(con: Connection, model: StoredModel, asked: Standing, people: str) -> pd.DataFrame:
+    """What may be used of those in the table `people`."""
+    if asked.as_of:
+        return visits_by_date(con, asked.cohort, asked.as_of, model.task, among=people)
+    among = f"timepoints SEMI JOIN {people} USING (cohort, participant_id)"
+    return read_visits(con, [asked.cohort], among=among, task=model.task)
+
+
 def renew(con: Connection, model: StoredModel, asked: Standing) -> pd.DataFrame:
-    """Replace the stale forecasts of a cohort or selection. Returns the visits that were used."""
+    """Replace the stale forecasts of a cohort or selection. Returns the visits as the model saw them."""
     key, months = {"run": model.run, "model": model.name}, asked.months
     stale = f"SELECT cohort, participant_id FROM ({render('followed', people='stale_forecasts')})"
     con.execute(
@@ -161,11 +205,10 @@ def renew(con: Connection, model: StoredModel, asked: Standing) -> pd.DataFrame:
     theirs = "(cohort, participant_id) IN (SELECT (cohort, participant_id) FROM stale)"
     for table in (*FORECAST_TABLES, "stale_forecasts"):
         con.execute(f"DELETE FROM {table} WHERE {_OURS} AND {theirs}", key)
-    if asked.as_of is None:
-        among = "timepoints SEMI JOIN stale USING (cohort, participant_id)"
-        visits, fold = read_visits(con, [asked.cohort], among=among, task=model.task), -1
-    else:
-        visits = visits_by_date(con, asked.cohort, asked.as_of, model.task, among="stale")
+    visits, fold = _visits(con, model, asked, "stale"), -1
+    factors = factors_by_person(_factors(con, model, asked), visits)
+    visits = on_training_scale(visits, factors)
+    if asked.as_of:
         # The other folds' models learnt from what happened to this person after the date.
         fold = (
             visits[PERSON]
@@ -184,7 +227,9 @@ def renew(con: Connection, model: StoredModel, asked: Standing) -> pd.DataFrame:
         )
         horizons = np.arange(1, months + 1)
         rows = rows.append_column("horizon_months", pa.array(np.tile(horizons, len(last))))
-        _store(con, rows, model.forecast(part, months_ahead(last, horizons), own_fold), model.task)
+        targets = months_ahead(last, horizons)
+        forecast = on_own_scale(model.forecast(part, targets, own_fold), targets["person"], factors, model.task)
+        _store(con, rows, forecast, model.task)
     return visits
 
 

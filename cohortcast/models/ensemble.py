@@ -10,6 +10,7 @@ from cohortcast.models.paper import PAPER, PROFILED
 from cohortcast.models.privacy.pooling import Pooled
 from cohortcast.models.protocol import Forecaster, checked_forecast
 from cohortcast.models.task import Target
+from cohortcast.models.training_scale import describe_scale
 from cohortcast.schema.catalogue import DIAGNOSES, MARKER
 
 # A cohort like the training data has about 2% of its values outside their central 98%.
@@ -45,6 +46,7 @@ def training_profile(train: Panel) -> dict:
         "follow_up_months": round(float(Pooled(spans, spans.index, train.fewest).quantiles(0.99, reach=0))),
         "diagnoses": [name for code, name in enumerate(DIAGNOSES) if (visits["dx"] == code).any()],
         "ranges": {name: [float(f"{end:.3g}") for end in ends] for name, ends in ranges.items()},
+        "scale": describe_scale(visits),
     }
 
 

@@ -51,6 +51,10 @@ def _benchmark(settings: dict) -> list[str]:
         else "",
         f"The features also summarised {_listed(settings['markers'])}." if settings["markers"] else "",
         f"Every fold's models were also applied to {_listed(settings['test'])}." if settings["test"] else "",
+        "Their volumes were first multiplied by one factor per cohort and region, which made their first scans match "
+        "those of training participants of the same age, sex and severity; forecasts were converted back."
+        if settings.get("harmonise")
+        else "",
         f"Settings were tuned on the validation group with Optuna's TPE sampler (trials per fold: {_listed(tuned)})."
         if tuned
         else "The models' settings were fixed.",
