@@ -146,7 +146,7 @@ def _read(con: Connection, name: str, measures: list[str]) -> tuple[np.ndarray, 
         [name],
     )
     rows = con.execute(
-        """SELECT scans.* REPLACE ([coalesce(term, 'nan') FOR term IN x] AS x), diagnosis FROM numbered_scans AS scans
+        """SELECT scans.*, diagnosis FROM numbered_scans AS scans
         LEFT JOIN (SELECT * EXCLUDE (month) FROM baselines) USING (cohort, participant_id) ORDER BY scan"""
     ).df()
     values = np.full((len(measures), len(rows)), np.nan)

@@ -1,7 +1,9 @@
 -- One row per harmonisation and timepoint of its people, with its `site`, and `x`, the values of the kept terms.
--- A covariate that the timepoint lacks has its latest earlier value. If there is none, its terms in `x` are NULL.
+-- A covariate that the timepoint lacks has its latest earlier value. If there is none, its terms in `x` are NaN.
 WITH placed AS (
-    SELECT name, cohort, participant_id, month, CASE site_is WHEN 'site' THEN site WHEN 'scanner' THEN scanner ELSE cohort END AS site
+    SELECT
+        name, cohort, participant_id, month
+        , CASE site_is WHEN 'site' THEN site WHEN 'scanner' THEN scanner ELSE cohort END AS site
     FROM (
         SELECT DISTINCT name, site_is, cohort, participant_id
         FROM (SELECT name, site_is, unnest(cohorts::JSON::VARCHAR[]) AS selection FROM harmonisations)
@@ -31,7 +33,9 @@ WITH placed AS (
     FROM recorded JOIN terms USING (covariate)
 )
 
-SELECT name, cohort, participant_id, month, site, coalesce(list(value ORDER BY place) FILTER (place IS NOT NULL), []) AS x
+SELECT
+    name, cohort, participant_id, month, site
+    , coalesce(list(coalesce(value, 'nan') ORDER BY place) FILTER (place IS NOT NULL), []) AS x
 FROM (FROM placed LEFT JOIN terms USING (name))
 ASOF LEFT JOIN known USING (name, place, cohort, participant_id, month)
 GROUP BY ALL

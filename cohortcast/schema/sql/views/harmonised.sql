@@ -2,7 +2,7 @@
 -- first scan gives, so that changes between their scans stay as they were measured. With one scan, this is ComBat.
 -- The constant is 0 for someone who lacks a kept covariate, and for someone who has a scan at the reference.
 WITH scans AS (
-    SELECT *, list_count(x) = len(x) AS complete FROM ({% include 'harmonised_scans.sql' %})
+    SELECT *, NOT list_contains(x, 'nan'::DOUBLE) AS complete FROM ({% include 'harmonised_scans.sql' %})
 )
 
 , effects AS (
