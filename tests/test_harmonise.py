@@ -143,6 +143,15 @@ def test_later_arrivals_are_adjusted_or_named_and_change_nothing_earlier(sites):
     assert all(note in again for note in ("Left out new, where fewer", "1 scan(s) have no site", "1 people lack sex"))
 
 
+def test_cohorts_that_name_their_sites_alike_do_not_share_them(sites):
+    ingest_sites(sites.db, FRAME.assign(r0_thickness=FRAME["r0_thickness"] + 1), "other.csv", "d")
+    with sites.refusing("Choose from: c/s0, d/s0"):
+        cohortcast.harmonise("h", "c,d", "r0_thickness", reference="s0", db=sites.db)
+    cohortcast.harmonise("h", "c,d", "r0_thickness", reference="d/s0", db=sites.db)
+    means = dict(sites.rows("SELECT cohort, avg(value) FROM harmonised GROUP BY 1"))
+    assert means["c"] == pytest.approx(means["d"], abs=1e-3) and means["c"] > FRAME["r0_thickness"].mean() + 0.5
+
+
 def test_erasing_leaves_no_estimate_that_rests_on_it(sites):
     cohortcast.withdraw("c", "p00000", db=sites.db)
     assert values_of(sites.frame(WIDE.format("h"))) == pytest.approx(values_of(harmonised(FRAME[3:])), abs=1e-6)

@@ -53,11 +53,11 @@ def test_statistics_packages_get_labels_codes_and_dates(clinic, suffix):
 @pytest.mark.parametrize("suffix", READERS)
 def test_names_become_legal_and_stay_apart(clinic, suffix):
     long = "n" * 70
-    names = ["a b", "a_b", "A_B", "a_b_2", "1st", "größe", "%", "with", long, long + "x"]
+    names = ["a b", "a_b", "A_B", "a_b_2", "1st", "größe", "%", "with", "NULL", long, long + "x"]
     query = "SELECT " + ", ".join(f'{at} AS "{name}"' for at, name in enumerate(names))
     frame, about = READERS[suffix](written(clinic, query, suffix))
-    assert list(frame.iloc[0]) == list(range(10)) and frame["a_b_2"][0] == 3
-    assert len({name.lower() for name in frame}) == 10 and "with" not in frame
+    assert list(frame.iloc[0]) == list(range(11)) and frame["a_b_2"][0] == 3
+    assert len({name.lower() for name in frame}) == 11 and "with" not in frame
     assert about.column_labels[:1] + about.column_labels[4:7] == ["a b", "1st", "größe", "%"]
 
 

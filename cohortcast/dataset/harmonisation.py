@@ -66,18 +66,23 @@ def estimate(con: Connection, asked: Harmonisation, *, strict: bool = True) -> l
     if rows.empty:
         raise UserError("Nobody in its --cohorts has any of its --measures. 'FROM observations' shows who has what.")
     placed = rows["site"].notna().to_numpy()
-    scans = _as_scans(rows[placed], asked, terms)
-    values = values if placed.all() else values[:, placed]
-    fit = fit_combat(values, scans, asked.reference)
+    values, rows = values if placed.all() else values[:, placed], rows[placed]
+    sites = _sites(rows, asked)
+    scans = _as_scans(rows, sites, terms)
+    fit = fit_combat(values, scans, _reference(sites, asked))
     failures = {measures[at]: why for at, why in sorted(fit.failures.items())}
     for name in failures:
         if (strict and name in asked.measures) or len(failures) == len(measures):
-            raise UserError(f"Cannot harmonise {name} by {asked.by}: {failures[name]}.")
-    _store(con, asked.name, measures, scans.site.categories, fit)
+            raise UserError(f"Cannot harmonise {name} by {asked.by}: {failures[name]}. {_lacking(scans)}".strip())
+    _store(con, asked.name, measures, sites, fit)
+    # A family often matches measures that only other cohorts have.
+    failures = {name: why for name, why in failures.items() if not np.isnan(values[measures.index(name)]).all()}
     notes = [f"{(~placed).sum():,} scan(s) have no {asked.by}, and are left out."] * (not placed.all())
     for why in dict.fromkeys(failures.values()):
         notes.append(f"Left out {some(name for name in failures if failures[name] == why)}: {why}.")
-    return [*notes, *_gaps(values, scans, fit, measures), *_case_mix(rows, asked)]
+    if lacking := _lacking(scans):
+        notes.append(f"{lacking} They do not shape the estimates, and their values lose only their site's shift.")
+    return [*notes, *_small_sites(values, scans, fit, measures), *_case_mix(rows, asked)]
 
 
 @contextmanager
@@ -90,8 +95,10 @@ def estimated_again(con: Connection) -> Iterator[None]:
     if not stored:
         return
     left, measures = cohorts_and_selections(con), all_measures(con)
-    for name, _ in sorted(before - set(con.execute(query).fetchall())):
-        asked = stored[name]
+    changed = {name for name, _ in before - set(con.execute(query).fetchall())}
+    for name, asked in stored.items():
+        if name not in changed and {*asked.cohorts} <= {*left}:
+            continue
         asked.cohorts = [cohort for cohort in asked.cohorts if cohort in left]
         asked.measures = [pattern for pattern in asked.measures if fnmatch.filter(measures, pattern)]
         try:
@@ -162,18 +169,37 @@ def _read(con: Connection, name: str, measures: list[str]) -> tuple[np.ndarray, 
     return (values if scanned.all() else np.ascontiguousarray(values[:, scanned])), rows[scanned]
 
 
-def _as_scans(rows: pd.DataFrame, asked: Harmonisation, terms: list[dict]) -> Scans:
-    site = pd.Categorical(rows["site"])
-    if len(site.categories) < 2:
-        found = f"the same {asked.by}, {site[0]}" if len(site) else f"no {asked.by}"
+def _sites(rows: pd.DataFrame, asked: Harmonisation) -> pd.DataFrame:
+    """Each `cohort` and `site`, under its label. Cohorts number their sites alike, so a site belongs to one cohort."""
+    sites = rows[["cohort", "site"]].drop_duplicates().sort_values(["cohort", "site"])
+    if len(sites) < 2:
+        found = f"the same {asked.by}, {sites['site'].item()}" if len(sites) else f"no {asked.by}"
         raise UserError(
             f"All these scans of {some(asked.cohorts)} have {found}, and harmonising takes two or more. Ingest the "
             "columns site or scanner, name more --cohorts, or choose another --by."
         )
-    if len(site.categories) > MOST_SITES:
+    if len(sites) > MOST_SITES:
         raise UserError(f"There are over {MOST_SITES:,} values of {asked.by}, which is the limit. Is the column right?")
-    if asked.reference is not None:
-        require_known(asked.by, asked.reference, list(site.categories))
+    return sites.set_axis(_in_full(sites) if sites["site"].duplicated().any() else list(sites["site"]))
+
+
+def _in_full(sites: pd.DataFrame) -> list[str]:
+    return list(sites["cohort"] + "/" + sites["site"])
+
+
+def _reference(sites: pd.DataFrame, asked: Harmonisation) -> str | None:
+    """Its label. The reference is given as COHORT/SITE, or as a site that only one cohort has."""
+    if asked.reference is None:
+        return None
+    named = sites.index[(sites["site"] == asked.reference) | (np.array(_in_full(sites)) == asked.reference)]
+    if len(named) > 1:
+        raise UserError(f"Several cohorts have the {asked.by} '{asked.reference}'. Choose from: {some(named, 20)}.")
+    return named[0] if len(named) else require_known(asked.by, asked.reference, list(sites.index))
+
+
+def _as_scans(rows: pd.DataFrame, sites: pd.DataFrame, terms: list[dict]) -> Scans:
+    codes = pd.MultiIndex.from_frame(sites).get_indexer(pd.MultiIndex.from_frame(rows[sites.columns]))
+    site = pd.Categorical.from_codes(codes, sites.index)
     x = np.array(list(rows["x"]), float)
     covariates = pd.DataFrame(x, columns=[term["covariate"] for term in terms])
     if absent := list(dict.fromkeys(covariates.columns[covariates.isna().all()])):
@@ -181,18 +207,16 @@ def _as_scans(rows: pd.DataFrame, asked: Harmonisation, terms: list[dict]) -> Sc
     return Scans(rows.groupby(PERSON, sort=False).ngroup().to_numpy(), rows["month"].to_numpy() / 12, site, covariates)
 
 
-def _store(con: Connection, name: str, measures: list[str], sites: pd.Index, fit: Fit) -> None:
+def _store(con: Connection, name: str, measures: list[str], sites: pd.DataFrame, fit: Fit) -> None:
     coefficients = [json.dumps(row) for row in fit.coefficients.tolist()]
     expected = {"measure": measures, "intercept": fit.intercept, "coefficients": coefficients, "spread": fit.spread}
-    effects = pd.DataFrame(
-        {"people": fit.people.ravel(), "shift": fit.shift.ravel(), "scale": fit.scale.ravel()},
-        pd.MultiIndex.from_product([measures, sites], names=["measure", "site"]),
-    )
+    effects = pd.DataFrame({"measure": measures}).merge(sites, how="cross")
+    effects = effects.assign(people=fit.people.ravel(), shift=fit.shift.ravel(), scale=fit.scale.ravel())
     store.insert(con, "harmonised_measures", pd.DataFrame(expected).dropna().assign(name=name))
-    store.insert(con, "site_effects", effects.dropna().reset_index().assign(name=name))
+    store.insert(con, "site_effects", effects.dropna().assign(name=name))
 
 
-def _gaps(values: np.ndarray, scans: Scans, fit: Fit, measures: list[str]) -> Iterator[str]:
+def _small_sites(values: np.ndarray, scans: Scans, fit: Fit, measures: list[str]) -> Iterator[str]:
     small = np.isnan(fit.shift) & ~np.isnan(fit.spread)[:, None]
     for site in np.flatnonzero(small.any(axis=0)):
         small[:, site] &= ~np.isnan(values[:, scans.site.codes == site]).all(axis=1)
@@ -201,17 +225,17 @@ def _gaps(values: np.ndarray, scans: Scans, fit: Fit, measures: list[str]) -> It
             f"Left out {some(scans.site.categories[small.any(axis=0)], 20)}, where fewer than {FEWEST_PEOPLE} people "
             f"have the kept covariates and {some(np.array(measures)[small.any(axis=1)])}."
         )
+
+
+def _lacking(scans: Scans) -> str:
     lacking = scans.covariates.isna().groupby(scans.person).all()
-    if people := lacking.any(axis=1).sum():
-        yield (
-            f"{people:,} people lack {some(dict.fromkeys(lacking.columns[lacking.any()]))}. They do not shape the "
-            "estimates, and their values lose only their site's shift."
-        )
+    names = dict.fromkeys(lacking.columns[lacking.any()])
+    return f"{lacking.any(axis=1).sum():,} people lack {some(names)}, which --keep names." if names else ""
 
 
 def _case_mix(rows: pd.DataFrame, asked: Harmonisation) -> Iterator[str]:
     people = rows.drop_duplicates(PERSON)
-    counts = people.groupby(["site", "diagnosis"]).size().unstack(fill_value=0)
+    counts = people.groupby(["cohort", "site", "diagnosis"]).size().unstack(fill_value=0)
     if "diagnosis" not in asked.keep and min(counts.shape) > 1:
         from scipy.stats import chi2_contingency
 
@@ -224,9 +248,9 @@ def _case_mix(rows: pd.DataFrame, asked: Harmonisation) -> Iterator[str]:
 
 def site_summary(con: Connection, name: str) -> pd.DataFrame:
     return con.execute(
-        """SELECT site, max(people) AS people, count(*) AS measures
-            , round(median(shift / spread), 3) AS median_shift_in_sd, round(median(scale), 3) AS median_scale
-        FROM site_effects JOIN harmonised_measures USING (name, measure) WHERE name = ? GROUP BY site ORDER BY site""",
+        """SELECT cohort, site, max(people) AS people, count(*) AS measures
+            , round(median(shift / spread), 3) + 0 AS median_shift_in_sd, round(median(scale), 3) AS median_scale
+        FROM site_effects JOIN harmonised_measures USING (name, measure) WHERE name = ? GROUP BY ALL ORDER BY ALL""",
         [name],
     ).df()
 
@@ -242,7 +266,7 @@ def unplaced_scans(con: Connection, cohort: str) -> Iterator[str]:
     query = f"""SELECT name, site_is, count(*), list_sort(list(DISTINCT coalesce(site, 'none given')))
         FROM (
             SELECT DISTINCT name, cohort, participant_id, month, site
-            FROM ({_inputs()}) ANTI JOIN site_effects USING (name, measure, site) WHERE cohort = ?
+            FROM ({_inputs()}) ANTI JOIN site_effects USING (name, measure, cohort, site) WHERE cohort = ?
         ) JOIN harmonisations USING (name) GROUP BY ALL ORDER BY name"""
     for name, by, scans, sites in con.execute(query, [cohort]).fetchall():
         yield (

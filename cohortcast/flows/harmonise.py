@@ -32,7 +32,8 @@ class Harmonised:
             f"'{self.name}' removes the effect of {self.by} from {some(self.measures)}, and keeps that of "
             f"{some(self.keep, 20) or 'no covariate'}{': ' + SIMULATED if self.simulated else ''}."
         )
-        return "\n".join([title, frame_as_text(self.sites.rename(columns={"site": self.by})), *self.notes])
+        sites = self.sites.drop(columns="site") if self.by == "cohort" else self.sites.rename(columns={"site": self.by})
+        return "\n".join([title, frame_as_text(sites), *self.notes])
 
 
 @checked
@@ -61,7 +62,8 @@ def harmonise(
     keep
         The covariates and measures whose effects are to stay.
     reference
-        The site whose scale the others take. By default all move to a common one.
+        The site whose scale the others take. Where cohorts share its name, give "COHORT/SITE". By default
+        all move to a common one.
     db
         The database; by default `COHORTCAST_DB`, or `cohortcast.duckdb`.
 

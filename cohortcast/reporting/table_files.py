@@ -199,7 +199,7 @@ def _legal(name: str, reserved: Collection[str]) -> str:
     """Letters, digits and _, starting with a letter."""
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
     name = name if re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) else re.sub(r"\W+", "_", plain).strip("_")
-    is_free = name[:1].isalpha() and name.lower() not in reserved and not re.fullmatch(r"str(\d+|L)", name)
+    is_free = name[:1].isalpha() and {name, name.lower()}.isdisjoint(reserved) and not re.fullmatch(r"str(\d+|L)", name)
     return name if is_free else f"v_{name}"
 
 

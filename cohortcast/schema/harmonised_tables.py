@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from cohortcast.schema.columns import column, table
+from cohortcast.schema.columns import cohort, column, table
 
 _NAME, _MEASURE = "The harmonisation's name", "The measure's name"
 
@@ -36,9 +36,10 @@ table(
 
 table(
     "site_effects",
-    "One row per harmonisation, measure and site",
-    "name measure site",
+    "One row per harmonisation, measure and site of a cohort",
+    "name measure cohort site",
     *_key(),
+    cohort(),
     column("site", "text", "The site, scanner or cohort"),
     column("people", "integer", "How many the estimates rest on", required=True),
     column("shift", "number", "What the site adds, in the measure's unit", required=True),

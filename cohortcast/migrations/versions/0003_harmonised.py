@@ -36,11 +36,12 @@ def upgrade() -> None:
         "site_effects",
         sa.Column("name", sa.String, primary_key=True, comment=_NAME),
         sa.Column("measure", sa.String, primary_key=True, comment=_MEASURE),
+        sa.Column("cohort", sa.String, primary_key=True, comment="The cohort's name"),
         sa.Column("site", sa.String, primary_key=True, comment="The site, scanner or cohort"),
         sa.Column("people", sa.Integer, nullable=False, comment="How many the estimates rest on"),
         sa.Column("shift", sa.Double, nullable=False, comment="What the site adds, in the measure's unit"),
         sa.Column("scale", sa.Double, nullable=False, comment="The factor by which it widens the differences between people"),
-        comment="One row per harmonisation, measure and site",
+        comment="One row per harmonisation, measure and site of a cohort",
     )
     op.add_column(
         "standing_forecasts",

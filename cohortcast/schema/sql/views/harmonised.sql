@@ -6,7 +6,7 @@ WITH scans AS (
 )
 
 , effects AS (
-    SELECT * REPLACE (coefficients::JSON::DOUBLE[] AS coefficients), site = reference AS is_reference
+    SELECT * REPLACE (coefficients::JSON::DOUBLE[] AS coefficients), reference IN (site, cohort || '/' || site) AS is_reference
     FROM site_effects JOIN harmonised_measures USING (name, measure)
     JOIN (SELECT name, reference FROM harmonisations) USING (name)
 )
@@ -18,7 +18,7 @@ WITH scans AS (
             WHEN is_reference THEN 0
             WHEN complete THEN (1 / scale - 1) * (value - shift - intercept - list_dot_product(x, coefficients))
         END AS rescaling
-    FROM observations JOIN scans USING (cohort, participant_id, month) JOIN effects USING (name, measure, site)
+    FROM observations JOIN scans USING (cohort, participant_id, month) JOIN effects USING (name, measure, cohort, site)
 )
 
 SELECT
