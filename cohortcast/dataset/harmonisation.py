@@ -3,15 +3,13 @@
 import fnmatch
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from cohortcast.console.progress import log
 from cohortcast.dataset.combat import FEWEST_PEOPLE, Fit, Scans, fit_combat
-from cohortcast.dataset.selections import PERSON, cohorts_and_selections, require_selections
+from cohortcast.dataset.selections import PERSON, require_selections
 from cohortcast.errors import UserError, require_known, require_name, some
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import CATALOGUE, COVARIATES
@@ -83,36 +81,6 @@ def estimate(con: Connection, asked: Harmonisation, *, strict: bool = True) -> l
     if lacking := _lacking(scans):
         notes.append(f"{lacking} They do not shape the estimates, and their values lose only their site's shift.")
     return [*notes, *_small_sites(values, scans, fit, measures), *_case_mix(rows, asked)]
-
-
-@contextmanager
-def estimated_again(con: Connection) -> Iterator[None]:
-    """Around a change that erases or redefines data, so that no estimate goes on resting on what is gone."""
-    stored = stored_harmonisations(con)
-    query = f"SELECT name, bit_xor(hash(participant_id, month, site, x, measure, value)) FROM ({_inputs()}) GROUP BY 1"
-    before = set(con.execute(query).fetchall()) if stored else set()
-    yield
-    if not stored:
-        return
-    left, measures = cohorts_and_selections(con), all_measures(con)
-    changed = {name for name, _ in before - set(con.execute(query).fetchall())}
-    for name, asked in stored.items():
-        if name not in changed and {*asked.cohorts} <= {*left}:
-            continue
-        asked.cohorts = [cohort for cohort in asked.cohorts if cohort in left]
-        asked.measures = [pattern for pattern in asked.measures if fnmatch.filter(measures, pattern)]
-        try:
-            estimate(con, asked, strict=False)
-            log.warning(f"The harmonisation '{name}' was estimated again, so its values have changed.")
-        except UserError as error:
-            delete_harmonisation(con, name)
-            log.warning(f"The harmonisation '{name}' was deleted, as it cannot be estimated again. {error}")
-
-
-def _inputs() -> str:
-    """SQL for the raw values that each harmonisation is to adjust."""
-    return f"""FROM ({render("harmonised_scans")}) JOIN observations USING (cohort, participant_id, month)
-        SEMI JOIN harmonised_measures USING (name, measure)"""
 
 
 def _measures(con: Connection, asked: Harmonisation) -> list[str]:
@@ -257,19 +225,3 @@ def site_summary(con: Connection, name: str) -> pd.DataFrame:
 
 def harmonised_measures(con: Connection, name: str) -> list[str]:
     return store.column(con, "SELECT measure FROM harmonised_measures WHERE name = ? ORDER BY 1", name)
-
-
-def unplaced_scans(con: Connection, cohort: str) -> Iterator[str]:
-    """For each harmonisation, the scans of this cohort whose site it has no estimate for."""
-    if not stored_harmonisations(con):
-        return
-    query = f"""SELECT name, site_is, count(*), list_sort(list(DISTINCT coalesce(site, 'none given')))
-        FROM (
-            SELECT DISTINCT name, cohort, participant_id, month, site
-            FROM ({_inputs()}) ANTI JOIN site_effects USING (name, measure, cohort, site) WHERE cohort = ?
-        ) JOIN harmonisations USING (name) GROUP BY ALL ORDER BY name"""
-    for name, by, scans, sites in con.execute(query, [cohort]).fetchall():
-        yield (
-            f"The harmonisation '{name}' leaves out values of {scans:,} scan(s), whose {by} it has no estimate for: "
-            f"{some(sites)}. Once one has {FEWEST_PEOPLE} people, run 'cohortcast harmonise' again."
-        )

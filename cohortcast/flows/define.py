@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cohortcast.dataset.harmonisation import estimated_again
+from cohortcast.dataset.harmonisation_upkeep import estimated_again
 from cohortcast.dataset.selections import renew_selections, require_unread
 from cohortcast.errors import UserError
 from cohortcast.runtime.arguments import checked

@@ -7,7 +7,7 @@ from dataclasses import replace as updated
 from pathlib import Path
 from typing import Literal
 
-from cohortcast.dataset.harmonisation import unplaced_scans
+from cohortcast.dataset.harmonisation_upkeep import unplaced_scans
 from cohortcast.dataset.selections import renew_selections, require_no_selection
 from cohortcast.errors import UserError, require_name
 from cohortcast.etl.frames import Frames, as_files

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cohortcast.console.progress import log
 from cohortcast.dataset import selections
-from cohortcast.dataset.harmonisation import estimated_again
+from cohortcast.dataset.harmonisation_upkeep import estimated_again
 from cohortcast.dataset.inventory import count_records
 from cohortcast.errors import UserError, require_known, some
 from cohortcast.etl.loading import erasure

@@ -31,7 +31,7 @@ def require_outside_sources(db: store.Database, path: Path) -> None:
         own = [Path(name) for name in names if name]
         if any(part.is_absolute() and part.exists() and path.exists() and path.samefile(part) for part in own):
             raise UserError(f"{path} is a source of the cohort '{source['cohort']}'. Give the output another name.")
-        is_read = path.suffix.lower() in (*TABLES, *FOREIGN) or (path.suffix.lower() == ".zip" and _holds_tables(path))
+        is_read = path.suffix.lower() in TABLES or (path.suffix.lower() == ".zip" and _holds_tables(path))
         if is_read and path.is_relative_to(own[0]):
             raise UserError(
                 f"{path} lies in a source of the cohort '{source['cohort']}', where it would be taken for data. "

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cohortcast.dataset.harmonisation import unplaced_scans
+from cohortcast.dataset.harmonisation_upkeep import unplaced_scans
 from cohortcast.dataset.inventory import read_cohorts
 from cohortcast.dataset.selections import renew_selections, stale_forecasts
 from cohortcast.errors import UserError, some
