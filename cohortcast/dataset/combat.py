@@ -4,12 +4,15 @@ Repeated visits get a random intercept for each person, as in longitudinal ComBa
 person, the same steps are plain ComBat. The view `harmonised` applies the estimates.
 """
 
+# SciPy then loads its parts only for a fit, and not with every command that writes.
+from __future__ import annotations
+
 from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, sparse
+import scipy
 
 from cohortcast.console.progress import counted
 from cohortcast.errors import some
@@ -109,7 +112,7 @@ class _MixedModel:
         terms, names = (covariates[first] - self.centre) / self.unit, list(scans.covariates.columns)
         if (since := (scans.years[self.rows] - scans.years[first])[:, None]).any():
             terms, names = np.hstack([terms, since, since * terms]), names + ["time"] * (len(names) + 1)
-        self.design = sparse.hstack([_indicators(site).T, sparse.csr_array(terms)], format="csr")
+        self.design = scipy.sparse.hstack([_indicators(site).T, scipy.sparse.csr_array(terms)], format="csr")
         self.design_once = self.design[self.once]
         gram = (self.design.T @ self.design).toarray()
         idle = _null_space(gram)
@@ -144,15 +147,15 @@ class _MixedModel:
 class _Repeats:
     """Generalised least squares with a random intercept for each person."""
 
-    def __init__(self, person: np.ndarray, design: sparse.csr_array, gram: np.ndarray) -> None:
+    def __init__(self, person: np.ndarray, design: scipy.sparse.csr_array, gram: np.ndarray) -> None:
         self.by_person, self.visits = _indicators(person), np.bincount(person)
         self.totals = self.by_person @ design
         # People with as many visits weigh the same, so their products are summed once for all measures.
         self.counts = np.unique(self.visits)
         alike = (self.totals[np.flatnonzero(self.visits == count)] for count in self.counts)
-        self.grams = sparse.vstack([(own.T @ own).reshape((1, gram.size)) for own in alike], format="csr").T
+        self.grams = scipy.sparse.vstack([(own.T @ own).reshape((1, gram.size)) for own in alike], format="csr").T
         (self.inverse, rank), (self.inverse_within, rank_within) = (
-            linalg.pinvh(matrix, _ZERO * gram.diagonal().max(), return_rank=True)
+            scipy.linalg.pinvh(matrix, _ZERO * gram.diagonal().max(), return_rank=True)
             for matrix in (gram, gram - self._between(1 / self.counts))
         )
         self.freedom, self.freedom_within = len(person) - rank, max(len(person) - len(self.visits) - rank_within, 1)
@@ -205,9 +208,9 @@ def _is_new(person: np.ndarray, site: np.ndarray) -> np.ndarray:
     return ~pd.Index(person.astype(np.int64) * (int(site.max(initial=0)) + 1) + site).duplicated()
 
 
-def _indicators(group: np.ndarray) -> sparse.csr_array:
+def _indicators(group: np.ndarray) -> scipy.sparse.csr_array:
     """The matrix that sums rows by group."""
-    return sparse.csr_array((np.ones(len(group)), (group, np.arange(len(group)))))
+    return scipy.sparse.csr_array((np.ones(len(group)), (group, np.arange(len(group)))))
 
 
 def _null_space(gram: np.ndarray) -> np.ndarray:
