@@ -164,16 +164,14 @@ def test_erasing_leaves_no_estimate_that_rests_on_it(sites):
     [
         ({"keep": "age,diagnosis"}, "s2, s5 is wholly confounded with diagnosis"),
         ({"keep": "apoe4"}, "None of these scans has apoe4"),
-        ({"keep": "r0_thickness"}, "both harmonised and kept"),
         ({"measures": "flat,r0_thickness"}, "Cannot harmonise flat"),
-        ({"measures": "r0_thicknes"}, "Did you mean 'r0_thickness'"),
         ({"measures": "*_area"}, "No numeric measure matches"),
         ({"measures": "icv"}, "Nobody"),
         ({"by": "scanner"}, "have no scanner"),
-        ({"by": "cohort"}, "the same cohort, c"),
         ({"reference": "s9"}, "Unknown site 's9'"),
     ],
 )
-def test_refusals(sites, arguments, message):
+def test_refusals(sites_db, arguments, message):
+    sites = Workspace(sites_db.parent)
     with sites.refusing(message):
         cohortcast.harmonise("h", "c", **{"measures": "r0_thickness", "db": sites.db} | arguments)

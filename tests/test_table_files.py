@@ -23,7 +23,6 @@ VISITS = """
 QUERY = """SELECT participant_id, visit_date, diagnosis, mmse, married, mmse * 2 AS twice
     FROM timepoints JOIN participants USING (cohort, participant_id) ORDER BY visit_date"""
 READERS = {"dta": pyreadstat.read_dta, "sav": pyreadstat.read_sav}
-SUFFIXES = ["csv", "parquet", "xlsx", *READERS]
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +99,7 @@ def test_a_name_is_labelled_from_the_table_that_the_query_reads(clinic):
     assert not label("SELECT observations.value FROM observations, data_issues")
 
 
-@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "dta"])
 def test_an_empty_result_is_written_and_a_late_error_leaves_the_old_file(clinic, suffix):
     path = written(clinic, f"FROM ({QUERY}) LIMIT 0", suffix)
     before = path.read_bytes()

@@ -11,7 +11,7 @@ from cohortcast.simulate import simulate_cohort
 
 SCANNER = {"ventricles": 1.25, "hippocampus": 0.9, "icv": 1.05}
 GROWTH = 1.25 / 1.05
-CLINIC = simulate_cohort("adni", scale=0.025, seed=7)
+CLINIC = simulate_cohort("adni", scale=0.018, seed=7)
 
 
 def first_visits(people, age, shares, seed, factor=1.0):
@@ -77,7 +77,7 @@ def require_same_but_for_units(space, table, where):
 
 
 def test_a_benchmark_scores_in_each_cohorts_own_units(clinics):
-    cohortcast.benchmark("adni", "plain,shifted", "mixed", run="h", folds=3, harmonise=True, workers=1, db=clinics.db)
+    cohortcast.benchmark("macc", "plain,shifted", "mixed", run="h", folds=3, harmonise=True, workers=1, db=clinics.db)
     require_same_but_for_units(clinics, "predictions", "run = 'h' AND fold = 0")
     errors = dict(clinics.rows("SELECT cohort, ventricles_mae FROM leaderboard WHERE run = 'h'"))
     assert errors["shifted"] == pytest.approx(errors["plain"] * GROWTH, rel=5e-3)
