@@ -155,4 +155,4 @@ def test_nobody_is_selected_by_what_was_recorded_after_the_landmark(space):
     cohortcast.select("mci", "c", ["diagnosis = 'MCI'"], db=space.db)
     cohortcast.select("drawn", "mci", ["mmse > 0"], db=space.db)
     for name, landmark, people in [("mci", 6, 3), ("drawn", 6, 3), ("drawn", 12, 6)]:
-        assert design_of(space.db, [name], folds=3, landmark=landmark).work.halves.visits["person"].nunique() == people
+        assert design_of(space.db, [name], folds=3, landmark=landmark).cv.halves.visits["person"].nunique() == people

@@ -24,20 +24,6 @@ MADE_BY = {
             baselines cohort_summary conversion_reference conversion_summary dementia_risk leaderboard live_error
             provenance reference_comparison reference_scores""",
     },
-    "0002": {
-        "table": """
-            alembic_version cohort_comparisons cohorts comparisons conversion_calibration conversion_comparisons
-            conversion_inclusion conversion_labels conversion_predictions conversion_risks conversion_scores
-            data_issues declared_measures defined_measures equivalents fitted_models forecasts importances
-            l2c_features markers missing_images monitoring other_forecasts other_monitoring other_predictions
-            own_crosswalks own_cutoffs participants predictions run_members run_steps runs scores selection_members
-            selection_steps selections source_files sources splits stale_forecasts standing_forecasts stored_records
-            timepoints trials unread weight_maps withdrawal_origins withdrawals""",
-        "view": """
-            amyloid_cutoffs baselines categories cohort_summary conversion_reference conversion_summary crosswalks
-            dementia_risk forecast_values leaderboard live_error live_value_error measures monitored_values
-            observations predicted_values provenance records reference_comparison reference_scores""",
-    },
 }
 _OBJECTS = """
     SELECT if(table_type = 'VIEW', 'view', 'table'), table_name FROM information_schema.tables
