@@ -17,6 +17,7 @@ VERBS = sorted(set(cli.commands) - {"mapping", "sql"})
 # The catalogue, the mappings, the simulator, the migrations, and the papers' own protocols.
 MAY_NAME_THE_PAPERS_TARGETS = (
     "schema/catalogue.py",
+    "schema/scales.toml",
     "etl/mappings/",
     "etl/shared.toml",
     "simulate/",

@@ -51,8 +51,8 @@ def test_the_queries_run(benchmarked):
     cohortcast.forecast("macc", "base", months=36, db=benchmarked.db)
     cohortcast.conversion("adni", splits=2, db=benchmarked.db)
     sizes = [len(benchmarked.frame(query)) for query in blocks(text_of("queries.md"), "sql")[0].split(";")[:-1]]
-    # Only the data issues and the live error have nothing to show.
-    assert len(sizes) == 12 and sizes.count(0) == 2
+    # Only the live error has nothing to show.
+    assert len(sizes) == 12 and sizes.count(0) == 1
 
 
 def test_the_walk_through_dlbs(space, shared):
