@@ -102,6 +102,17 @@ def test_a_landmark_sees_only_what_was_recorded_by_then(late):
         cohortcast.benchmark("c", models="carry-forward", landmark=60, db=late.db)
 
 
+def test_after_a_landmark_a_defined_target_has_its_stored_value_or_none(late):
+    late.table("participant_id,education_years\n" + "".join(f"{n},10\n" for n in range(6)), "people.csv")
+    adjusted = "mmse + if(education_years <= 12, 1, 0) + round(month) * 100"
+    for name, expression in {"adjusted": adjusted, "blend": "mmse + coalesce(ventricles, 0)"}.items():
+        cohortcast.define(name, expression, db=late.db)
+    pairs = design_of(late.db, ["c"], folds=3, landmark=17, targets=["adjusted", "blend"]).cv.halves.of([0]).pairs
+    assert list(pairs["target_adjusted"]) == [1828, 3626, 4821]
+    # The first of these visits had its scan before the landmark.
+    assert list(pairs["target_blend"].fillna(-1)) == [-1, 25, 20]
+
+
 def test_a_covariate_is_unknown_until_it_is_recorded(late):
     work = design_of(late.db, ["c"], folds=3).cv
     assert work.halves.pairs["married"].isna().all() and work.halves.visits["married"].isna().all()

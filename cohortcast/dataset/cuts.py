@@ -21,6 +21,7 @@ from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
 
 _RECORD = "USING (cohort, source, position)"
+_VALUE = "(cohort, participant_id, month, marker, value)"
 _WHO = ["selection", *PERSON]
 # The columns in which models and studies get each covariate.
 _COLUMNS = {name: [name] for name in COVARIATES} | {"sex": ["male", "female"]}
@@ -45,8 +46,7 @@ def landmark_split(
     _cut(con, names, task, "participants", months=months)
     inputs, later = (_visits_of(con, names, task, later=side) for side in (False, True))
     # A target keeps its stored time, but no value that was known by the landmark, such as an early scan.
-    times = visits.loc[visits["month"] > months + 1e-9, [*_WHO, "clock_day", "month"]]
-    targets = later.drop(columns="month").merge(times)
+    targets = later.merge(visits.loc[visits["month"] > months + 1e-9, [*_WHO, "clock_day", "month"]])
     kept = visits[_WHO].drop_duplicates().merge(inputs[_WHO].drop_duplicates()).merge(targets[_WHO].drop_duplicates())
     kept = kept.assign(person=range(len(kept)))
     visits, inputs, targets = (
@@ -98,19 +98,28 @@ def _cut(
 
 
 def _visits_of(con: Connection, names: list[str], task: Task, *, later: bool) -> pd.DataFrame:
-    """The visits that the records on one side of the cut give. The later ones keep their stored places."""
+    """The visits that the records on one side of the cut give. The later ones keep their stored places and people."""
     temporary(con, "batch", f"FROM cut_records {'SEMI' if later else 'ANTI'} JOIN cut_later {_RECORD}")
     merge(con, f"FROM cut_placed SEMI JOIN cut_later {_RECORD}" if later else None)
+    if later:
+        con.execute(render("as_stored"))
     # For as long as they exist, these hide the stored tables of the same names from this connection.
-    for table in MERGED_TABLES:
+    tables = [table for table in MERGED_TABLES if not (later and table == "participants")]
+    for table in tables:
         temporary(con, table, render(table))
     work_out(con, stored_definitions(con), markers="temp.markers")
+    if later:
+        # What was worked out without an input that came early is not what the visit found.
+        con.execute(
+            f"""DELETE FROM temp.markers WHERE marker IN (SELECT name FROM defined_measures)
+            AND {_VALUE} NOT IN (SELECT {_VALUE} FROM stored_values)"""
+        )
     temporary(con, "equivalents", "FROM equivalents LIMIT 0")
     convert(con, table="temp.equivalents")
     visits = read_visits(con, names, task=task)
     if not later:
         visits = _chosen_by_then(con, names, visits)
-    for table in (*MERGED_TABLES, "equivalents"):
+    for table in (*tables, "equivalents"):
         con.execute(f"DROP TABLE temp.{table}")
     return visits
 
