@@ -109,6 +109,17 @@ def test_submitted_answers_score_as_the_model_that_made_them(own, answers):
         cohortcast.forecast("macc", "alone", "theirs", db=own.db)
 
 
+def test_ids_may_come_back_as_the_numbers_that_r_reads(space):
+    for cohort, ids in {"a": ["007", "1.10", "200000.0"], "b": ["7", "=1", "x"]}.items():
+        visits = [f"{name},{month},{len(cohort + name) + month}" for name in ids for month in (0, ord(cohort) - 90)]
+        space.table("\n".join(["participant_id,month,mmse", *visits, ""]), f"{cohort}.csv", cohort=cohort)
+    cohortcast.benchmark("a", "b", "carry-forward", run="alone", folds=3, workers=1, db=space.db)
+    cohortcast.holdout("alone", space.folder / "folds", db=space.db)
+    blank = pd.read_csv(space.folder / "folds/answers.csv", dtype={"participant_id": str})
+    submit(space, blank.replace({"007": "7", "1.10": "1.1", "200000.0": "2e+05"}).assign(mmse=20), index=False)
+    assert space.one("SELECT count(DISTINCT (cohort, participant_id)) FROM predictions WHERE model = 'theirs'") == 6
+
+
 def spoil(column, value):
     return lambda rows: rows.assign(**{column: rows[column].astype(object).mask(rows.index == 3, value)})
 

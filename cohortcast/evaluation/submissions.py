@@ -64,8 +64,10 @@ def submit_answers(con: Connection, record: dict, model: str, file: str, given: 
 
 def _matched(con: Connection, file: str, given: pd.DataFrame, wanted: pd.DataFrame) -> pd.DataFrame:
     """The rows with the run's own keys, one for each that is wanted."""
-    for name in PERSON:
-        given = given.assign(**{name: given[name].map(_spellings(wanted[name])).fillna(given[name])})
+    given = given.assign(cohort=_respelt(given["cohort"], wanted["cohort"]))
+    for cohort, ids in wanted.groupby("cohort")["participant_id"]:
+        theirs = given["cohort"] == cohort
+        given.loc[theirs, "participant_id"] = _respelt(given.loc[theirs, "participant_id"], ids)
     # Someone may have withdrawn since the folds were written.
     given = without_withdrawn(con, given)
     keys, expected = pd.MultiIndex.from_frame(given[_KEY]), pd.MultiIndex.from_frame(wanted)
@@ -80,15 +82,13 @@ def _matched(con: Connection, file: str, given: pd.DataFrame, wanted: pd.DataFra
     return given
 
 
-def _spellings(names: pd.Series) -> dict[str, str]:
-    """Each name under what it may come back as: R reads 007 as 7, and we write =1 as '=1."""
-    own = pd.Series(names.unique())
-    unpadded = own.str.lstrip("0").replace("", "0").drop_duplicates(keep=False)
-    return {
-        spelling: name
-        for spelt in (unpadded, "'" + own, own)
-        for spelling, name in zip(spelt, own[spelt.index], strict=True)
-    }
+def _respelt(given: pd.Series, names: pd.Series) -> pd.Series:
+    """The names that these came back for: R reads 007 as 7 and 1.10 as 1.1, and we write =1 as '=1."""
+    own = pd.Series(names.unique(), names.unique())
+    numbers = pd.to_numeric(own, errors="coerce").dropna().drop_duplicates(keep=False)
+    by_number = pd.to_numeric(given, errors="coerce").map(dict(zip(numbers, numbers.index, strict=True)))
+    spelt = given.map({**own.add_prefix("'"), **own}).astype(object)
+    return spelt.where(spelt.notna(), by_number.where(by_number.notna(), given))
 
 
 def _check_values(file: str, rows: pd.DataFrame, target: Target) -> None:
