@@ -17,7 +17,7 @@ from support import Workspace, ingest_simulated
 import cohortcast
 from cohortcast import UserError
 from cohortcast.conversion_study import classifiers
-from cohortcast.conversion_study.people import read_labels
+from cohortcast.conversion_study.people import feature_sets, read_features, read_labels
 from cohortcast.conversion_study.risk import Cases, estimate_risks
 from cohortcast.dataset.selections import read_selections
 from cohortcast.evaluation.splits import stratified_splits
@@ -271,3 +271,10 @@ def test_the_papers_tables_run_as_far_as_the_data_allow(study, new_space):
 def test_mistakes_are_named(study, arguments, message):
     with pytest.raises(UserError, match=message):
         cohortcast.conversion("adni", **arguments, db=study.db)
+
+
+def test_a_users_measure_goes_before_a_newer_built_in_one_of_its_name(space):
+    mapping = '[tables.v]\ncolumns = {participant_id = "id", month = "m", diagnosis = "dx"}\nmarkers.plasma_nfl = "n"'
+    space.ingest(space.write("m.toml", mapping), space.write("v.csv", "id,m,dx,n\n1,0,MCI,17\n"))
+    with store.read(space.db) as con:
+        assert read_features(con, ["c"])[feature_sets(con, ["plasma_nfl"])["plasma_nfl"]].squeeze() == 17

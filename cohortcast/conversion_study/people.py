@@ -35,7 +35,7 @@ _COLUMNS = ["age", "education_years", "married", "apoe4", *_NUMERIC, *NAMED_SETS
 def feature_sets(con: Connection, names: Iterable[str]) -> dict[str, list[str]]:
     """Each set's columns, under its name in lower case without spaces."""
     own = {name: [MARKER + name] for name in store.column(con, "SELECT DISTINCT marker FROM markers")}
-    blocks = own | {name: [name] for name in _COLUMNS} | NAMED_SETS
+    blocks = {name: [name] for name in _COLUMNS} | own | NAMED_SETS
     sets = {}
     for name in names:
         parts = [
