@@ -194,3 +194,32 @@ def test_volumes_keep_their_metrics_apart_and_adas13_reaches_tadpoles_file(simul
     assert cohortcast.tadpole("c", "r", file, model="carry-forward", truth=truth, db=simulated.db)["adas13_mae"] == 3
     table = pd.read_csv(file)
     assert (table["ADAS13"] == 17).all() and (table["ADAS13 50% CI lower"] < 17).all() and table["MMSE"].isna().all()
+
+
+def test_a_model_is_refused_where_a_name_means_something_else(new_space):
+    def holding(space, levels='"no", "yes"', unit="kg", blend="moca + drive / 100"):
+        own = f'drive = {{unit = "{unit}"}}\nsmoker = {{levels = [{levels}]}}'
+        space.write("map.toml", MAPPING.replace('drive = "drive"', own))
+        space.write("v.csv", visits(24, 0).assign(smoker="yes").to_csv(index=False))
+        space.ingest(space.folder / "map.toml", "v.csv")
+        if blend:
+            cohortcast.define("blend", blend, db=space.db)
+        return space
+
+    home = holding(new_space())
+    asked = {"targets": "blend", "markers": "smoker", "folds": 5, "workers": 1}
+    cohortcast.benchmark("c", models="carry-forward", run="r", db=home.db, **asked)
+    cohortcast.export("r", None, file := home.folder / "model.zip", db=home.db)
+    away = new_space()
+    for other, message in [
+        ({"blend": "moca"}, "Define it alike"),
+        ({"unit": "lb"}, "'drive' in kg, and this database has it in lb"),
+        ({"levels": '"yes", "no"'}, "'smoker' as the levels"),
+    ]:
+        with holding(away, **other).refusing(message):
+            cohortcast.forecast("c", from_=file, months=1, db=away.db)
+    holding(away, levels='"no", "yes", "heavy"', blend="MOCA+(drive/100)")
+    assert cohortcast.forecast("c", from_=file, months=1, db=away.db).people == 24
+    holding(away, levels='"yes", "no"', blend=None)
+    with pytest.raises(UserError, match="as the levels"):
+        away.refresh()

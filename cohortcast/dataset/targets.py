@@ -1,15 +1,18 @@
 """From the names that a user gives to a task."""
 
+import json
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cohortcast.errors import UserError, require_known, some
 from cohortcast.models.paper import PAPER
-from cohortcast.models.task import DIAGNOSIS, ENDS, LEVELS, PROBABILITIES, Target, Task
+from cohortcast.models.task import DIAGNOSIS, ENDS, LEVELS, PROBABILITIES, Meaning, Target, Task
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import CATALOGUE, L2C_MEASURES, L2C_REGIONS, RATIOS, VISIT_FIELDS, Measure
-from cohortcast.schema.measures import all_measures, with_measures
+from cohortcast.schema.definitions import stored_definitions
+from cohortcast.schema.measures import all_measures, levels_of, with_measures
 from cohortcast.schema.store import Connection
 
 _OF_PAPER = {target.name: target for target in PAPER.targets}
@@ -24,34 +27,57 @@ def task_for(con: Connection, cohorts: Sequence[str], targets: Sequence[str], ma
     extra = [name for name in held if name not in (DIAGNOSIS.name, *L2C_MEASURES, *L2C_REGIONS)]
     for name in markers:
         require_known("extra marker of the training cohorts", name, extra)
-    if not targets:
-        if not _OF_PAPER.keys() & set(held) and held:
-            raise UserError(
-                f"{some(cohorts)} has none of the default targets, {some(_OF_PAPER)}. Say what to forecast with "
-                f"--targets. {choices}"
-            )
-        return Task(PAPER.targets, tuple(markers))
+    if not targets and held and not _OF_PAPER.keys() & set(held):
+        raise UserError(
+            f"{some(cohorts)} has none of the default targets, {some(_OF_PAPER)}. Say what to forecast with "
+            f"--targets. {choices}"
+        )
     for name in targets:
         if name in measures and name not in (DIAGNOSIS.name, *numeric):
             raise UserError(f"'{name}' is a category, and a target is the diagnosis or a numeric measure. {choices}")
         require_known("target", name, sorted([DIAGNOSIS.name, *numeric], key=lambda known: known not in held))
         if name not in held:
             raise UserError(f"{some(cohorts)} has no value of '{name}' to train on. {choices}")
-    task = Task(tuple(_OF_PAPER.get(name) or _target(measures[name]) for name in targets), tuple(markers))
+    task = Task(tuple(_OF_PAPER.get(name) or _target(measures[name]) for name in targets or _OF_PAPER), tuple(markers))
     _require_distinct(task)
-    return task
+    return replace(task, meanings=_meanings(con, task))
 
 
-def require_same_units(con: Connection, task: Task) -> None:
-    """A model from another database knows a user's measure by its name alone."""
-    measures = all_measures(con)
-    for target in (target for target in task.continuous if target.name in measures):
-        unit = measures[target.name].unit
-        if unit and target.unit and unit.lower() != target.unit.lower():
-            raise UserError(
-                f"The model forecasts '{target.name}' in {target.unit}, and this database has it in {unit}. "
-                f"Ingest it in {target.unit}."
-            )
+def require_same_meanings(con: Connection, task: Task) -> None:
+    """A model knows a user's measure by its name alone, which may mean something else here, or by now."""
+    found = {meaning.name: meaning for meaning in _meanings(con, task)}
+    for then, now in ((then, found[then.name]) for then in task.meanings if then.name in found):
+        if then.unit and now.unit and then.unit.lower() != now.unit.lower():
+            had, has, remedy = f"in {then.unit}", f"in {now.unit}", f"Ingest it in {then.unit}"
+        elif not _same_places(then.levels, now.levels):
+            had, has = (f"as the levels {own.levels}" if own.levels else "as a number" for own in (then, now))
+            remedy = "Declare it alike (new levels go last)"
+        elif then.definition and now.definition and then.definition.lower() != now.definition.lower():
+            had, has, remedy = f"as {then.definition}", f"as {now.definition}", "Define it alike"
+        else:
+            continue
+        raise UserError(f"The model was trained with '{then.name}' {had}, and this database has it {has}. {remedy}.")
+
+
+def _same_places(first: str, second: str) -> bool:
+    if not (first and second):
+        return first == second
+    return all(a == b for a, b in zip(json.loads(first), json.loads(second), strict=False))
+
+
+def _meanings(con: Connection, task: Task) -> tuple[Meaning, ...]:
+    """Of the task's extra inputs that this database knows, and of what those are worked out from."""
+    measures, names, defined = all_measures(con), list(task.extra_inputs), {}
+    for definition in (each for each in reversed(stored_definitions(con)) if each.name in names):
+        names += definition.inputs
+        defined[definition.name] = definition.sql
+    # A definition reads a category's words, and only a model their places.
+    levels = {name: json.dumps(words) for name, words in levels_of(measures).items() if name in task.extra_inputs}
+    return tuple(
+        Meaning(name, measures[name].unit, levels.get(name, ""), defined.get(name, ""))
+        for name in dict.fromkeys(names)
+        if name in measures
+    )
 
 
 def _held(con: Connection, cohorts: Sequence[str]) -> list[str]:

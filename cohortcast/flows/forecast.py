@@ -11,7 +11,6 @@ import numpy as np
 from cohortcast.console.printing import SIMULATED
 from cohortcast.dataset.features import months_ahead
 from cohortcast.dataset.selections import read_selections, require_selections
-from cohortcast.dataset.targets import require_same_units
 from cohortcast.errors import UserError, require_between
 from cohortcast.evaluation.stored_runs import read_runs
 from cohortcast.evaluation.values import in_rows
@@ -94,7 +93,6 @@ def forecast(
     with store.read_current(db) as con:
         require_selections(con, [cohort])
         stored = read_model(Path(from_).expanduser()) if from_ else StoredModel.read(con, str(run), model)
-        require_same_units(con, stored.task)
     if from_ and model not in (None, stored.name):
         raise UserError(f"{from_} holds {stored.name}, not {model}. Leave out --model.")
     return step("forecast", _store_forecasts, db, stored, Standing(cohort, months, when, harmonise))

@@ -13,7 +13,7 @@ from cohortcast.dataset.cuts import late_covariates, without_late
 from cohortcast.dataset.duplicates import require_separate
 from cohortcast.dataset.features import answers, measured, read_visits
 from cohortcast.dataset.selections import read_selections
-from cohortcast.dataset.targets import require_same_units
+from cohortcast.dataset.targets import require_same_meanings
 from cohortcast.errors import UserError, require_between
 from cohortcast.evaluation.scores import score
 from cohortcast.evaluation.splits import half_split
@@ -69,7 +69,7 @@ def recalibrate(
     with store.read_current(db) as con:
         (selection,) = read_selections(con, [cohort])
         require_separate(con, [selection], [])
-        require_same_units(con, task)
+        require_same_meanings(con, task)
         visits = read_visits(con, [cohort], at_least=2, task=task)
         inputs, targets = half_split(without_late(visits, late_covariates(con, selection.cohorts)))
         simulated = model.record["simulated"] or selection.simulated

@@ -16,6 +16,7 @@ from cohortcast.dataset.cuts import day_of, visits_by_date
 from cohortcast.dataset.duplicates import trained_people
 from cohortcast.dataset.features import months_ahead, panel_for, read_visits
 from cohortcast.dataset.selections import PERSON
+from cohortcast.dataset.targets import require_same_meanings
 from cohortcast.errors import UserError, require_known, some
 from cohortcast.evaluation.values import in_rows, value_columns
 from cohortcast.models import calibration
@@ -196,6 +197,7 @@ def _visits(con: Connection, model: StoredModel, asked: Standing, people: str) -
 
 def renew(con: Connection, model: StoredModel, asked: Standing) -> pd.DataFrame:
     """Replace the stale forecasts of a cohort or selection. Returns the visits as the model saw them."""
+    require_same_meanings(con, model.task)
     key, months = {"run": model.run, "model": model.name}, asked.months
     stale = f"SELECT cohort, participant_id FROM ({render('followed', people='stale_forecasts')})"
     con.execute(

@@ -72,6 +72,16 @@ DIAGNOSIS = Target("diagnosis", "ordinal")
 
 
 @dataclass(frozen=True)
+class Meaning:
+    """What a measure's numbers stood for in training: their unit, a category's words as JSON, or its SQL."""
+
+    name: str
+    unit: str = ""
+    levels: str = ""
+    definition: str = ""
+
+
+@dataclass(frozen=True)
 class Task:
     """The targets, and the `markers` that models read besides the L2C measures and each target's own history."""
 
@@ -79,6 +89,7 @@ class Task:
     markers: tuple[str, ...] = ()
     # False for release 0.1.0's models, to which a timepoint with nothing but a marker was no visit.
     markers_make_visits: bool = True
+    meanings: tuple[Meaning, ...] = ()
 
     @property
     def continuous(self) -> list[Target]:
@@ -120,9 +131,10 @@ class Task:
         return pd.DataFrame(found)
 
     def to_dict(self) -> dict:
-        return asdict(self) | {"targets": [asdict(target) for target in self.targets], "markers": list(self.markers)}
+        return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
 
     @classmethod
     def from_dict(cls, saved: dict) -> "Task":
         targets = tuple(Target(**target) for target in saved["targets"])
-        return cls(targets, tuple(saved["markers"]), saved["markers_make_visits"])
+        meanings = tuple(Meaning(**meaning) for meaning in saved.get("meanings", ()))
+        return cls(targets, tuple(saved["markers"]), saved["markers_make_visits"], meanings)
