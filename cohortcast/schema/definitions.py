@@ -9,6 +9,7 @@ from cohortcast.schema.catalogue import CATALOGUE, COVARIATES, MARKER_NAME, RESE
 from cohortcast.schema.connections import Connection, column, identifier, rows
 from cohortcast.schema.expressions import checked_sql
 from cohortcast.schema.measures import all_measures, as_row, levels_of, sql_types, with_measures
+from cohortcast.schema.templates import render
 
 _CONTEXT = {name: CATALOGUE[name] for name in ("age", "month", *COVARIATES)}
 
@@ -85,6 +86,10 @@ def define(con: Connection, measure: Measure, expression: str) -> None:
     renewed = resting_on(con, name)
     con.execute("DELETE FROM markers WHERE list_contains(?, marker)", [[each.name for each in renewed]])
     work_out(con, renewed)
+    # A model from another database may have been forecasting without it.
+    people = "(FROM (SELECT DISTINCT run, model FROM standing_forecasts WHERE list_contains(?, run)), participants)"
+    stale = f"SELECT * EXCLUDE (selection) FROM ({render('followed', people=people)})"
+    con.execute(f"INSERT OR IGNORE INTO stale_forecasts {stale}", [_runs_reading(con, renewed)])
 
 
 def undefine(con: Connection, name: str) -> None:
@@ -108,13 +113,16 @@ def resting_on(con: Connection, name: str) -> list[Definition]:
 
 def _require_unused(con: Connection, name: str, affected: list[Definition]) -> None:
     """A trained model would take the new values for what it learnt."""
-    names = {each.name for each in affected}
-    for run in rows(con, "SELECT run, settings FROM runs ORDER BY run"):
-        settings = json.loads(run["settings"])
-        if names & {*(settings.get("markers") or ()), *(settings.get("targets") or ())}:
-            raise UserError(
-                f"The run '{run['run']}' was trained with '{name}' as it is. Choose another name, or delete that run."
-            )
+    if runs := _runs_reading(con, affected):
+        raise UserError(
+            f"The run '{runs[0]}' was trained with '{name}' as it is. Choose another name, or delete that run."
+        )
+
+
+def _runs_reading(con: Connection, definitions: list[Definition]) -> list[str]:
+    names = {each.name for each in definitions}
+    runs = {row["run"]: json.loads(row["settings"]) for row in rows(con, "SELECT run, settings FROM runs ORDER BY run")}
+    return [run for run, own in runs.items() if names & {*(own.get("markers") or ()), *(own.get("targets") or ())}]
 
 
 def count_values(con: Connection, name: str) -> dict[str, tuple[int, int]]:
