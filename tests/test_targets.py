@@ -12,7 +12,7 @@ from scipy.stats import ttest_rel
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import SVC
-from support import Workspace
+from support import Workspace, design_of
 
 import cohortcast
 from cohortcast import UserError
@@ -235,3 +235,7 @@ def test_forecasts_follow_a_measure_that_is_defined_after_them(study, new_space)
     cohortcast.define("twice", "2 * moca", db=away.db)
     away.refresh()
     assert away.one("SELECT value FROM forecast_values") == 6
+
+
+def test_any_numeric_measure_is_a_marker_and_one_that_is_an_input_anyway_is_not_added(simulated):
+    assert design_of(simulated.db, markers=["mmse", "hippocampus", "icv"]).task.markers == ("hippocampus",)

@@ -10,7 +10,7 @@ from cohortcast.errors import UserError, require_known, some
 from cohortcast.models.paper import PAPER
 from cohortcast.models.task import DIAGNOSIS, ENDS, LEVELS, PROBABILITIES, Meaning, Target, Task
 from cohortcast.schema import store
-from cohortcast.schema.catalogue import CATALOGUE, L2C_MEASURES, L2C_REGIONS, RATIOS, VISIT_FIELDS, Measure
+from cohortcast.schema.catalogue import CATALOGUE, L2C_MEASURES, RATIOS, VISIT_FIELDS, Measure
 from cohortcast.schema.definitions import stored_definitions
 from cohortcast.schema.measures import all_measures, levels_of, with_measures
 from cohortcast.schema.store import Connection
@@ -24,9 +24,10 @@ def task_for(con: Connection, cohorts: Sequence[str], targets: Sequence[str], ma
     measures, held = all_measures(con), _held(con, cohorts)
     numeric = [name for name, measure in measures.items() if measure.kind == "number"]
     choices = f"Choose from: {some((name for name in (DIAGNOSIS.name, *numeric) if name in held), 20)}."
-    extra = [name for name in held if name not in (DIAGNOSIS.name, *L2C_MEASURES, *L2C_REGIONS)]
+    # Every task has these as inputs.
+    markers = [name for name in markers if name not in (DIAGNOSIS.name, *L2C_MEASURES)]
     for name in markers:
-        require_known("extra marker of the training cohorts", name, extra)
+        require_known("marker of the training cohorts", name, held)
     if not targets and held and not _OF_PAPER.keys() & set(held):
         raise UserError(
             f"{some(cohorts)} has none of the default targets, {some(_OF_PAPER)}. Say what to forecast with "
