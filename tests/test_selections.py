@@ -183,3 +183,10 @@ def test_standing_forecasts_follow_a_selection(small, studied):
     studied.refresh()
     assert studied.rows(months) == [(id_, 3) for id_ in "12345"]
     assert not studied.refresh().has_news
+
+
+def test_a_misspelt_site_is_refused(space):
+    space.table("participant_id,month,mmse,site\n1,0,29,Leeds\n2,0,28,York\n")
+    assert len(cohortcast.select("s", "c", "site <> 'Leeds'", db=space.db).members) == 1
+    with space.refusing("Did you mean 'Leeds'"):
+        cohortcast.select("s", "c", "site <> 'leeds'", db=space.db)

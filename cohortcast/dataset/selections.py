@@ -9,7 +9,7 @@ import pandas as pd
 
 from cohortcast.errors import UserError, require_known, require_name, some
 from cohortcast.schema import store
-from cohortcast.schema.catalogue import CATALOGUE, COVARIATES
+from cohortcast.schema.catalogue import CATALOGUE, COVARIATES, SETTINGS
 from cohortcast.schema.expressions import checked_sql
 from cohortcast.schema.measures import all_measures, levels_of, sql_types, with_measures
 from cohortcast.schema.run_tables import FORECAST_TABLES
@@ -79,7 +79,10 @@ def define_selection(con: Connection, name: str, sources: list[str], conditions:
     require_selections(con, sources)
     measures = all_measures(con) | {key: CATALOGUE[key] for key in ("age", "visit_date", *COVARIATES)}
     types = {"cohort": "VARCHAR", "amyloid": "BOOLEAN"} | sql_types(measures)
-    levels = levels_of(measures) | {"cohort": store.column(con, "SELECT cohort FROM cohorts ORDER BY 1")}
+    held = "SELECT DISTINCT {0} FROM timepoints WHERE {0} IS NOT NULL ORDER BY 1"
+    levels: dict[str, Sequence[object]]
+    levels = {key: store.column(con, held.format(key)) for key in SETTINGS if measures[key] == CATALOGUE[key]}
+    levels |= levels_of(measures) | {"cohort": store.column(con, "SELECT cohort FROM cohorts ORDER BY 1")}
     checked = [{"text": text, **checked_sql(text, types, "condition", levels)._asdict()} for text in conditions]
     con.execute("INSERT OR REPLACE INTO selections VALUES (?, ?, ?)", [name, json.dumps(sources), json.dumps(checked)])
     renew_selections(con)
