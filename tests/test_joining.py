@@ -93,6 +93,13 @@ def test_the_folds_hold_what_a_model_may_see_and_no_more(finished):
         cohortcast.holdout("alone", finished.folder / "folds", db=finished.db)
 
 
+def test_a_measure_is_not_taken_for_a_flag_by_its_name(own):
+    cohortcast.define("has_converted_yet", "diagnosis = 'DEM'", db=own.db)
+    cohortcast.benchmark("macc", models="carry-forward", markers="has_converted_yet", run="r", folds=3, db=own.db)
+    cohortcast.holdout("r", own.folder / "more", db=own.db)
+    assert (own.folder / "more/fold_0/train.csv").read_text().count(",has_converted_yet") == 1
+
+
 def test_submitted_answers_score_as_the_model_that_made_them(own, answers):
     # As R's write.csv2 saves them, in another order.
     submit(own, answers.sample(frac=1, random_state=0), sep=";", decimal=",", na_rep="NA")

@@ -77,7 +77,7 @@ def _named(design: Design, visits: pd.DataFrame) -> pd.DataFrame:
             visits["month"].round(DECIMALS),
             visits[["age", *COVARIATES]],
             visits["dx"].map(dict(enumerate(DIAGNOSES))).rename("diagnosis"),
-            visits.filter(like=CONVERTED).rename(columns=_unprefixed),
+            visits.filter(regex=f"^{CONVERTED}").rename(columns=_unprefixed),
             visits[[*L2C_MEASURES, *L2C_REGIONS, *(MARKER + name for name in extra)]].rename(columns=plain),
         ],
         axis=1,
