@@ -190,3 +190,20 @@ def test_a_misspelt_site_is_refused(space):
     assert len(cohortcast.select("s", "c", "site <> 'Leeds'", db=space.db).members) == 1
     with space.refusing("Did you mean 'Leeds'"):
         cohortcast.select("s", "c", "site <> 'leeds'", db=space.db)
+
+
+def test_a_measure_may_not_change_its_kind_under_what_reads_it(space):
+    def declare(rule):
+        mapping = f'[tables.v]\ncolumns = {{participant_id = "id", month = "m"}}\nmarkers.smoker = {rule}'
+        space.ingest(space.write("m.toml", mapping), space.write("v.csv", "id,m,smoker\n1,0,1\n"))
+
+    declare('"smoker"')
+    cohortcast.select("s", "c", "smoker = 1 AND cohort = 'c' AND amyloid IS NOT false", db=space.db)
+    declare("{maximum = 2}")
+    with space.refusing("'s' cannot read smoker"):
+        declare('{levels = ["no", "yes"], codes = {1 = "yes"}}')
+    cohortcast.remove("s", db=space.db)
+    declare('{levels = ["no", "yes"], codes = {1 = "yes"}}')
+    cohortcast.define("smokes", "smoker = 'yes'", db=space.db)
+    with space.refusing("'smokes' cannot read smoker"):
+        declare('{levels = ["never", "ever"], codes = {1 = "ever"}}')

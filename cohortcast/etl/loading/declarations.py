@@ -4,10 +4,11 @@ import json
 
 import pandas as pd
 
-from cohortcast.errors import UserError
+from cohortcast.errors import UserError, some
 from cohortcast.schema import store
-from cohortcast.schema.catalogue import MARKER, Measure
-from cohortcast.schema.measures import as_row
+from cohortcast.schema.catalogue import CATALOGUE, MARKER, Measure
+from cohortcast.schema.expressions import checked_sql
+from cohortcast.schema.measures import all_measures, as_row, levels_of, sql_types
 from cohortcast.schema.store import Connection
 
 _OURS = "cohort = $cohort AND source = $source"
@@ -36,6 +37,25 @@ def declare(con: Connection, ours: dict, measures: list[Measure], *, appends: bo
         f"DELETE FROM declared_measures WHERE {_OURS} AND list_contains($names, name)", ours | {"names": [*declared]}
     )
     store.insert(con, "declared_measures", pd.DataFrame(declared.values(), dtype=object))
+    _require_readable(con, set(declared))
+
+
+def _require_readable(con: Connection, declared: set[str]) -> None:
+    """A definition or condition that was written for a number, or for other levels, would fail or quietly not hold."""
+    defined = store.rows(con, "FROM defined_measures")
+    readers = [(row["name"], row["expression"], json.loads(row["inputs"])) for row in defined]
+    for row in store.rows(con, "FROM selections"):
+        readers += [(row["selection"], each["text"], each["names"]) for each in json.loads(row["conditions"])]
+    for reader, text, names in (each for each in readers if declared.intersection(each[2])):
+        measures = {name: own for name, own in (CATALOGUE | all_measures(con)).items() if name in names}
+        types = dict.fromkeys(names, '"NULL"') | sql_types(measures)
+        try:
+            checked_sql(text, types, "number", levels_of(measures))
+        except UserError as error:
+            raise UserError(
+                f"'{reader}' cannot read {some(declared.intersection(names))} as the mapping declares it. "
+                f"Declare it as before, or delete '{reader}' first. {error}"
+            ) from None
 
 
 def _require_agreement(row: dict, other: dict) -> None:
