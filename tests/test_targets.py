@@ -227,11 +227,11 @@ def test_a_model_is_refused_where_a_name_means_something_else(new_space):
 
 def test_forecasts_follow_a_measure_that_is_defined_after_them(study, new_space):
     cohortcast.define("twice", "2 * moca", db=study.db)
-    cohortcast.benchmark("a", models="carry-forward", targets="twice", run="d", folds=3, workers=1, db=study.db)
+    cohortcast.benchmark("a", models="carry-forward", targets="twice", markers="drive", run="d", folds=3, db=study.db)
     cohortcast.export("d", None, file := study.folder / "model.zip", db=study.db)
     away = new_space()
     away.table("participant_id,month,mmse,moca\n1,0,9,3\n")
-    cohortcast.forecast("c", from_=file, months=1, db=away.db)
+    assert "with drive, of which nobody" in str(cohortcast.forecast("c", from_=file, months=1, db=away.db))
     cohortcast.define("twice", "2 * moca", db=away.db)
     away.refresh()
     assert away.one("SELECT value FROM forecast_values") == 6

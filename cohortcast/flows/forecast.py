@@ -11,7 +11,7 @@ import numpy as np
 from cohortcast.console.printing import SIMULATED
 from cohortcast.dataset.features import months_ahead
 from cohortcast.dataset.selections import read_selections, require_selections
-from cohortcast.errors import UserError, require_between
+from cohortcast.errors import UserError, require_between, some
 from cohortcast.evaluation.stored_runs import read_runs
 from cohortcast.evaluation.values import in_rows
 from cohortcast.forecasting.sharing import keep_model, read_model
@@ -20,7 +20,7 @@ from cohortcast.models.ensemble import departures
 from cohortcast.models.registry import Model
 from cohortcast.runtime.engine import step, verb
 from cohortcast.schema import store
-from cohortcast.schema.catalogue import L2C_MEASURES
+from cohortcast.schema.catalogue import L2C_MEASURES, MARKER
 from cohortcast.schema.scales import describe_equivalents
 
 MAX_MONTHS = 360
@@ -134,6 +134,8 @@ def _store_forecasts(db: store.Database, model: StoredModel, asked: Standing) ->
         for target in in_rows(model.task):
             if lacking := visits.groupby("person")[target.column].count().eq(0).sum():
                 notes.append(f"{lacking:,} people have no {target.name} of their own to forecast it from.")
+        if absent := [name for name in model.task.markers if visits[MARKER + name].isna().all()]:
+            notes.append(f"Caution: the model was trained with {some(absent)}, of which nobody here has a value.")
     return Forecasted(
         model.run, model.name, asked.cohort, people, len(selection.members) - people, asked.months, notes, asked.as_of
     )
