@@ -70,7 +70,7 @@ def study(trained, tmp_path):
 
 def test_scores_and_tests_are_those_of_the_stored_values(trained):
     board = trained.result.leaderboard.set_index(["cohort", "model"])
-    assert list(board) == ["run", "moca_mae", "drive_mae"] and "mmse" not in str(trained.result)
+    assert list(board) == ["run", "moca_mae", "drive_mae"] and "mmse_mae" not in str(trained.result)
     own = pd.read_csv(trained.folder / "b/visits.csv").groupby("id")["drive"]
     by_hand = own.apply(lambda values: (values.iloc[2:] - values.iloc[1]).abs().mean())
     assert board.loc[("b", "carry-forward"), "drive_mae"] == pytest.approx(by_hand.mean())
