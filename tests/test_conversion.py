@@ -265,7 +265,7 @@ def test_the_papers_tables_run_as_far_as_the_data_allow(study, new_space):
         ({"features": "base+ravl"}, "Did you mean 'ravlt'"),
         ({"features": "t1-score"}, "--images"),
         ({"smooth": 4}, "Pass --images too"),
-        ({"features": "moca"}, "lacks moca"),
+        ({"features": "pib"}, "lacks pib"),
     ],
 )
 def test_mistakes_are_named(study, arguments, message):
