@@ -8,6 +8,7 @@ import pytest
 from support import Workspace
 
 import cohortcast
+from cohortcast.models.carry_forward import CarryForward
 
 ASKED = {"targets": "diagnosis,mmse,cdr_sb", "folds": 3, "seed": 4, "workers": 1}
 SHARES = ["p_cn", "p_mci", "p_dem"]
@@ -166,3 +167,16 @@ def test_after_the_data_changes_answers_are_still_scored_but_nothing_is_trained(
     theirs = board.loc["theirs"]
     assert theirs["mauc"].isna().all() and theirs["mmse_mae"].notna().all()
     assert not own.one(f"SELECT count(*) FROM predictions WHERE cohort = 'macc' AND participant_id = '{gone}'")
+
+
+def test_a_model_joins_each_run_of_a_series(space):
+    for name, first in [("a", 20), ("b", 25)]:
+        rows = "".join(f"{name}{n},{12 * k},{first + n - k}\n" for n in range(4) for k in range(2))
+        space.table("participant_id,month,mmse\n" + rows, f"{name}.csv", cohort=name)
+
+    class Again(CarryForward):
+        pass
+
+    for models in (["carry-forward"], ["carry-forward", Again]):
+        result = cohortcast.benchmark("a,b", models=models, folds=3, leave_one_out=True, workers=1, db=space.db)
+    assert len(result.leaderboard) == 2 * 2 * 2 and set(result.leaderboard["mmse_mae"]) == {1}

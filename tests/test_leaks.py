@@ -114,10 +114,13 @@ def test_after_a_landmark_a_defined_target_has_its_stored_value_or_none(late):
 
 
 def test_a_covariate_is_unknown_until_it_is_recorded(late):
-    work = design_of(late.db, ["c"], folds=3).cv
-    assert work.halves.pairs["married"].isna().all() and work.halves.visits["married"].isna().all()
-    pairs = work.histories.pairs
-    assert list(pairs["married"].notna()) == list(pairs["history_month"] > 30)
+    cohortcast.define("wed", "mmse * married::INTEGER", db=late.db)
+    cohortcast.define("twice", "2 * wed", db=late.db)
+    cv = design_of(late.db, ["c"], folds=3, markers=["twice"]).cv
+    assert cv.halves.pairs["married"].isna().all() and cv.halves.visits["married"].isna().all()
+    for pairs in (cv.histories.pairs, design_of(late.db, ["c"], folds=3).cv.histories.pairs):
+        for name in pairs.columns.intersection(["married", "mr_marker_twice"]):
+            assert list(pairs[name].notna()) == list(pairs["history_month"] > 30)
 
 
 def test_a_forecast_as_of_a_date_counts_from_it_and_stays_there(late):

@@ -13,7 +13,7 @@ from cohortcast.console.progress import log
 from cohortcast.dataset.features import read_visits
 from cohortcast.dataset.selections import PERSON, failing_members, measures_read
 from cohortcast.models.task import Task
-from cohortcast.schema.catalogue import COVARIATES, DAYS_PER_MONTH, VISIT_DAYS
+from cohortcast.schema.catalogue import DAYS_PER_MONTH, MARKER, VISIT_DAYS
 from cohortcast.schema.definitions import stored_definitions, work_out
 from cohortcast.schema.merging import MERGED_TABLES, merge, temporary
 from cohortcast.schema.scales import convert, measures_converted
@@ -23,8 +23,8 @@ from cohortcast.schema.templates import render
 _RECORD = "USING (cohort, source, position)"
 _VALUE = "(cohort, participant_id, month, marker, value)"
 _WHO = ["selection", *PERSON]
-# The columns in which models and studies get each covariate.
-_COLUMNS = {name: [name] for name in COVARIATES} | {"sex": ["male", "female"]}
+# The columns in which models and studies get a covariate, where that is not its name.
+_COLUMNS = {"sex": ["male", "female"]}
 
 
 def day_of(when: date) -> int:
@@ -61,8 +61,15 @@ def landmark_split(
 
 
 def late_covariates(con: Connection, cohorts: Sequence[str]) -> pd.DataFrame:
-    """By person, the month in which each covariate was first recorded; only for those where it may be after 0."""
-    return con.execute(render("late_covariates"), {"cohorts": list(cohorts)}).df()
+    """By person, the month in which each covariate was first recorded; only for those where it may be after 0.
+
+    A measure that is defined from a covariate is as late as that is.
+    """
+    late = con.execute(render("late_covariates"), {"cohorts": list(cohorts)}).df()
+    for definition in stored_definitions(con):
+        if inputs := [name for own in definition.inputs for name in (own, MARKER + own) if name in late]:
+            late[MARKER + definition.name] = late[inputs].max(axis=1)
+    return late
 
 
 def without_late(rows: pd.DataFrame, late: pd.DataFrame, at: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -75,8 +82,8 @@ def without_late(rows: pd.DataFrame, late: pd.DataFrame, at: pd.DataFrame | None
     found = (rows if at is None else at)[[*PERSON, "month"]].merge(late, how="left")
     blanked = {
         column: rows[column].mask((found[name] > found["month"] + 1e-9).to_numpy())
-        for name, columns in _COLUMNS.items()
-        for column in columns
+        for name in late.columns.drop(PERSON)
+        for column in _COLUMNS.get(name, [name])
         if column in rows
     }
     return rows.assign(**blanked)

@@ -190,11 +190,12 @@ def read_design(db: store.Database, setup: Setup, task: Task | None = None) -> D
                 f"usable visits both by month {setup.landmark:g} and after it",
                 "Choose another --landmark.",
             )
-        pairs, late = read_pairs(con, visits, task), late_covariates(con, cohorts_of(selections))
+        late = late_covariates(con, cohorts_of(selections))
+        known = without_late(visits, late)
+        pairs = read_pairs(con, known, task)
         converted = count_equivalents(con, cohorts_of(selections), [*L2C_MEASURES, *task.extra_inputs])
     people = visits.drop_duplicates("person")[PERSON]
     pairs = without_late(pairs, late, people.iloc[pairs["person"]].assign(month=pairs["history_month"].to_numpy()))
-    known = without_late(visits, late)
     if setup.landmark is None:
         inputs, targets = half_split(known)
     factors, notes = _rescaling(setup, Panel(known, pairs, task=task), inputs)

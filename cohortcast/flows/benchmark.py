@@ -123,17 +123,19 @@ def benchmark(
     training = _Training(chosen, plan, device, precision, workers, cluster, notes)
     with store.read_current(db) as con:
         finished = read_runs(con, ["benchmark"])
-    if run in finished and models is not None and not leave_one_out:
-        record = finished[run]
-        if chosen.keys() - record["settings"]["models"]:
-            joining.require_agreeing(record, asked, budget)
-            _join(db, record, training)
-            return summarise(db, [run], training.errors)
+    series = _leaving_out(asked, run or "benchmark") if leave_one_out else {run: asked}
+    if models is not None and series and series.keys() <= finished.keys():
+        records = {str(name): finished[str(name)] for name in series}
+        if lacking := [name for name, record in records.items() if chosen.keys() - _settled(record, leave_one_out)]:
+            for name in lacking:
+                joining.require_agreeing(records[name], series[name], budget)
+            for name in lacking:
+                _join(db, records[name], replace(training))
+            return summarise(db, list(records), training.errors)
     _check_cohorts(asked.train, asked.test, leave_one_out)
     if harmonise and not (asked.test or leave_one_out):
         raise UserError("--harmonise moves the volumes of other cohorts. Name one with --test, or leave it out.")
-    setup = replace(asked, folds=folds or FOLDS[budget])
-    setups = _leaving_out(setup, run or "benchmark") if leave_one_out else {run: setup}
+    setups = {name: replace(own, folds=folds or FOLDS[budget]) for name, own in series.items()}
     # A series that was interrupted goes on with its unfinished runs.
     for name in setups.keys() - finished.keys() or setups:
         run_record.require_free(db, name)
@@ -174,10 +176,15 @@ class _Training:
         train = partial(train_all, design.cv, self.models, self.plan, record.folder, self.workers, self.cluster)
         # On a cluster each fold is a task of its own.
         results, failures = train() if self.cluster else step("train", train)
-        self.errors |= {name: _explained(own, folds, in_full=True) for name, own in failures.items()}
+        self.errors.update({name: _explained(own, folds, in_full=True) for name, own in failures.items()})
         if not results:
             raise UserError("\n".join(["No model could be trained, so nothing was stored.", *self.errors.values()]))
         return results, [*(_explained(own, folds) for own in failures.values()), *self.notes]
+
+
+def _settled(record: dict, in_series: bool) -> list[str]:
+    """The models that a run need not train. One that failed may be tried again, but not when a series resumes."""
+    return record["settings"]["models"] + (record["settings"].get("requested", []) if in_series else [])
 
 
 def _run(db: store.Database, name: str | None, setup: Setup, training: _Training, *, is_done: bool) -> str:

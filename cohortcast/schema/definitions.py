@@ -69,7 +69,9 @@ def define(con: Connection, measure: Measure, expression: str) -> None:
     """Store a definition, or replace it, and renew the values of all that rest on it."""
     name = measure.name
     if not MARKER_NAME.fullmatch(name):
-        raise UserError(f"A measure's name is up to 63 lower-case letters, digits and _, unlike {name!r}.")
+        raise UserError(
+            f"A measure's name is up to 63 lower-case letters, digits and _, the first a letter, unlike {name!r}."
+        )
     if name in {*RESERVED, *CATALOGUE} or column(con, "SELECT 1 FROM declared_measures WHERE name = ?", name):
         raise UserError(f"There is a measure or column '{name}' already. Choose another name.")
     known = all_measures(con) | _CONTEXT
