@@ -204,3 +204,30 @@ def test_a_frame_is_a_source_that_refresh_leaves_alone(space):
     assert cohortcast.remove("c", "DataFrame:c:more", db=space.db).timepoints == 4
     with space.refusing("a pandas DataFrame.*not list"):
         ingest([frame])
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "meant"),
+    [
+        ("apoe4", {1: "Non-carrier", 2: "Carrier", 9: "Unknown"}, [0, 1]),
+        ("cdr_global", {0: "None", 1: "Questionable", 2: "Mild"}, [0.5, 1]),
+        ("education_years", {1: "Primary (1 to 6 years)", 2: "University"}, [6, 16]),
+    ],
+)
+def test_codes_that_only_number_words_are_no_values(tmp_path, name, labels, meant):
+    path = labelled(tmp_path / "v.sav", **{name: ([1, 1, 2, 2], labels)})
+    with pytest.raises(UserError, match=f"{name}.*is not a number"):
+        read(path)
+    draft = str(cohortcast.inspect(path)).replace(f"# {name} =", f"{name} =")
+    filled = draft.replace('"1" = "?"', f"1 = {meant[0]}").replace('"2" = "?"', f"2 = {meant[1]}")
+    assert values(read(path, filled), name)[1:3] == meant
+
+
+def test_words_beside_a_scales_own_numbers_change_nothing(tmp_path):
+    path = labelled(
+        tmp_path / "v.sav",
+        apoe4=([0, 1, 2, 2], {0: "Non-carrier", 1: "Heterozygous", 2: "Homozygous"}),
+        cdr_global=([0, 1, 2, 2], {1: "Mild", 2: "Moderate"}),
+        education_years=([0, 1, 2, 2], {0: "None", 1: "Grade 1", 2: "Grade 2"}),
+    )
+    assert [values(read(path), name) for name in ("apoe4", "cdr_global", "education_years")] == [[0, 1, 2, 2]] * 3

@@ -124,10 +124,14 @@ class Draft:
                 yield self._listed(name, column, words)
                 keys["codes"] = _inline(dict.fromkeys(map(_quoted, codes), '"?"'))
                 doubt = f"say which of {_quoted(list(measure.spellings))} each code is"
+        elif column.synonyms and measure.kind in ("number", "integer") and not self._are_values(measure, name):
+            yield self._listed(name, column)
+            keys["codes"] = _inline(dict.fromkeys(map(_quoted, self._unknown_codes(column, set())), '"?"'))
+            doubt = "say which number each code is"
         elif measure.name == "month":
             unit = re.findall("day|week|month|year", f"{name} {self._variable(name).title}".lower())[0] + "s"
             keys |= {"unit": _quoted(unit)} if unit != "months" else {}
-        elif measure.limits and not (column.synonyms and takes_labels(measure, self._variable(name))):
+        elif measure.limits and not (column.synonyms and takes_labels(measure, self._variable(name), column)):
             doubt = _fit_numbers(measure, self._sheet.numbers(column)[column.rows], keys)
         if self._is_wide:
             if WAVE not in name and measure.name in (*TIMES, "visit_code", *VISIT_FIELDS):
@@ -137,6 +141,12 @@ class Draft:
             if (by_person.size() > 1).sum() > 5 and by_person.nunique().max() == 1:
                 doubt = _UNCHANGING
         yield _rule(measure.name, keys, doubt)
+
+    def _are_values(self, measure: Measure, name: str) -> bool:
+        """Whether a labelled column's codes, or else its labels, are the measure's numbers."""
+        variable = self._variable(name)
+        labels = [label for label in variable.labels.values() if not means_missing(label)]
+        return are_numbers(labels) or not takes_labels(measure, variable, self._column(name))
 
     def _unknown_codes(self, column: Column, words: set[str]) -> list[str]:
         shown, others = self._spellings.counted(column, words)

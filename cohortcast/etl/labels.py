@@ -45,7 +45,7 @@ def as_meant(sheet: Sheet, table: Table, name: str) -> Sheet:
 
 def _read(column: Column, variable: Variable, measure: Measure, codes: set[str], missing: set[str]) -> Column:
     """A code that the mapping lists means what it says there. Any other is read as its label, if that can be."""
-    by_label = bool(codes) or takes_labels(measure, variable)
+    by_label = bool(codes) or takes_labels(measure, variable, column)
     kept = codes | {plain(word) for words in measure.spellings.values() for word in words if not word.isdigit()}
     if codes and _is_renumbered(variable) and _lists_labels(codes, variable, column):
         kept = set()
@@ -58,15 +58,29 @@ def _read(column: Column, variable: Variable, measure: Measure, codes: set[str],
     return Column(column.header, pa.array(texts, pa.string()), column.rows, synonyms)
 
 
-def takes_labels(measure: Measure, variable: Variable) -> bool:
+def takes_labels(measure: Measure, variable: Variable, column: Column) -> bool:
     if measure.name == "participant_id":
         # Stata's `encode` numbers the ids, and keeps them as labels. Labels with no digit may be names.
         return all(re.search(r"\d", label) for label in variable.labels.values())
     if measure.spellings or measure.kind in ("text", "date") or _is_renumbered(variable):
         return True
+    if measure.name.startswith(MARKER):
+        return False
     # With labels such as 2 = "0.5 questionable", the codes are no values of a built-in measure.
     starts = ((code, _NUMBER.match(label)) for code, label in variable.labels.items())
-    return not measure.name.startswith(MARKER) and any(n and plain(n[0]) != plain(code) for code, n in starts)
+    return any(n and plain(n[0]) != plain(code) for code, n in starts) or _counts_categories(measure, variable, column)
+
+
+def _counts_categories(measure: Measure, variable: Variable, column: Column) -> bool:
+    """Whether the codes only number a list of words, as in 1 = "Primary", 2 = "Secondary" for years of education."""
+    labels = {plain(code): label for code, label in variable.labels.items()}
+    if not set(map(plain, column.strings[~column.blank])) <= labels.keys():
+        return False
+    words = {code: label for code, label in labels.items() if not means_missing(label)}
+    if len(words) < 2 or any([plain(n[0]) for n in _NUMBER.finditer(label)] == [code] for code, label in words.items()):
+        return False
+    counts = [{plain(start + n) for n in range(len(words))} for start in (0, 1)]
+    return set(words) in counts and set(words) != set(map(plain, measure.levels[: len(words)]))
 
 
 def _is_renumbered(variable: Variable) -> bool:
