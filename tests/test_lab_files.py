@@ -231,3 +231,9 @@ def test_words_beside_a_scales_own_numbers_change_nothing(tmp_path):
         education_years=([0, 1, 2, 2], {0: "None", 1: "Grade 1", 2: "Grade 2"}),
     )
     assert [values(read(path), name) for name in ("apoe4", "cdr_global", "education_years")] == [[0, 1, 2, 2]] * 3
+
+
+@pytest.mark.parametrize("kind", ["object", "category", "timestamp[ns][pyarrow]"])
+def test_a_frames_dates_in_any_dtype(kind):
+    dates = pd.to_datetime(VISITS["visit_date"]).astype(kind)
+    assert values(read(VISITS.assign(visit_date=dates)), "visit_date") == DAYS

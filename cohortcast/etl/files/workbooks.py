@@ -1,6 +1,7 @@
 """A workbook's sheets, as rows of cells. The parsing itself is calamine's."""
 
 import zipfile
+from datetime import datetime
 from typing import IO, NamedTuple
 
 from cohortcast.errors import UserError
@@ -36,6 +37,9 @@ def worksheets(file: File) -> list[Worksheet]:
 
 def as_text(cell: object) -> str:
     """A cell as a CSV file would have it. An error cell has its text, such as #DIV/0!, as its `value`."""
+    if isinstance(cell, datetime):
+        # The `value` of pandas' own is in nanoseconds.
+        return str(cell)
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else getattr(cell, "value", cell))
 
 
