@@ -17,6 +17,7 @@ from support import ROOT
 import cohortcast
 from cohortcast import UserError
 from cohortcast.etl.files import r_data, statistical
+from cohortcast.etl.files.typed import frame_table
 from cohortcast.schema import store
 
 FROM_R = ROOT / "tests/lab"
@@ -236,4 +237,16 @@ def test_words_beside_a_scales_own_numbers_change_nothing(tmp_path):
 @pytest.mark.parametrize("kind", ["object", "category", "timestamp[ns][pyarrow]"])
 def test_a_frames_dates_in_any_dtype(kind):
     dates = pd.to_datetime(VISITS["visit_date"]).astype(kind)
-    assert values(read(VISITS.assign(visit_date=dates)), "visit_date") == DAYS
+    assert [cell[:10] for cell in frame_table(dates.to_frame()).sample[0]] == DAYS
+
+
+def test_a_length_of_time_is_not_taken_for_months(tmp_path):
+    frame = pd.DataFrame({"participant_id": "a", "month": pd.to_timedelta([0, 487], "D")})
+    path = shutil.copyfile(FROM_R / "difftime.rds", tmp_path / "v.rds")
+    with pytest.raises(UserError, match="'month' is a length of time in days"):
+        read(path)
+    with pytest.raises(UserError, match="'month' is a length of time in days"):
+        cohortcast.ingest("table", frame, "c", db=tmp_path / "db.duckdb")
+    mapping = '[tables.visits.columns]\nparticipant_id = "participant_id"\nmonth = { from = "month", unit = "days" }'
+    assert values(read(path, mapping), "month") == [0, 16]
+    assert frame_table(frame).sample[1] == ["0", "487"]

@@ -86,6 +86,7 @@ class Field:
     def _evaluate(self, rule: Rule, rows: np.ndarray) -> tuple[pd.Series, np.ndarray]:
         if rule.value is not None:
             return self._series([self._chosen(rule.value)]).repeat(len(rows)).reset_index(drop=True), rows & False
+        self._require_unit(rule)
         columns = [self.sheet.column(name) for name in rule.inputs]
         parts = [self._part(rule, column, rows) for column in ([self._joined(rule, columns)] if rule.join else columns)]
         values, bad = parts[0][0], np.any([flags for _, flags in parts], axis=0)
@@ -97,6 +98,16 @@ class Field:
             # Rounding removes the noise of 1.234 * 1000.
             values = (values * UNITS[self.measure.unit][rule.unit]).round(6 if self.measure.unit == "mm3" else 12)
         return values, bad
+
+    def _require_unit(self, rule: Rule) -> None:
+        header = self.sheet.header
+        if self.measure.unit == "months" and rule.column and not rule.unit:
+            for p in header.matches(rule.column):
+                if unit := header.variable(p).duration:
+                    raise UserError(
+                        f"In {header.name}, '{header.names[p]}' is a length of time in {unit}, and {self.measure.name} "
+                        "is in months. Make it a plain number of months, or give its rule a unit in a mapping."
+                    )
 
     def _joined(self, rule: Rule, columns: list[Column]) -> Column:
         """Columns such as year, month and day as one text; blank if all of them are blank or -4."""

@@ -18,3 +18,4 @@ helper <- function(x) x
 save(visits, people, helper, file = "study.RData")
 saveRDS(visits, "visits.rds", compress = "xz")
 saveRDS(1:3, "numbers.rds")
+saveRDS(data.frame(participant_id = "a", month = as.difftime(c(0, 487), units = "days")), "difftime.rds")

@@ -100,6 +100,8 @@ def _variable(column: _Object) -> Variable:
     variable = Variable("".join(map(str, column.attributes.get("label", ()))))
     variable.is_nested = not _is_vector(column)
     variable.is_number = not variable.is_nested and column.value.dtype.kind == "f"
+    if column.is_a("difftime"):
+        variable.duration = "".join(column.attributes["units"])
     if hasattr(codes := column.attributes.get("labels"), "dim_0"):
         pairs = zip(as_cells(codes.values).to_pylist(), map(str, codes.dim_0.values), strict=True)
         variable.labels = {code: label for code, label in pairs if code}

@@ -29,6 +29,8 @@ class Variable:
     is_spelt_out: bool = False
     # Its cells were numbers, so a point in them is a decimal point.
     is_number: bool = False
+    # The unit of a length of time. Dividing one by 30 to get months does not change it, so it proves nothing.
+    duration: str = ""
     # Its cells are lists or the like, which have no text.
     is_nested: bool = False
     identifies: bool = False
@@ -55,7 +57,10 @@ def frame_table(frame: pd.DataFrame) -> Typed:
 
     # A pivot's columns have several levels.
     names = ["_".join(map(as_text, name if isinstance(name, tuple) else [name])).strip("_") for name in frame]
-    return Typed(names, [Variable(is_number=pd.api.types.is_numeric_dtype(kind)) for kind in frame.dtypes], read)
+    variables = [
+        Variable(is_number=kind.kind in "biufm", duration="days" * (kind.kind == "m")) for kind in frame.dtypes
+    ]
+    return Typed(names, variables, read)
 
 
 def parquet_table(file: File) -> Typed:
@@ -87,6 +92,8 @@ def parquet_table(file: File) -> Typed:
 
 def as_cells(values: pd.Series | np.ndarray) -> pa.Array:
     """Each value's text, which is empty if it is missing. Each distinct value is written once."""
+    if values.dtype.kind == "m":
+        values = pd.Series(values).dt.total_seconds().astype(float) / SECONDS_PER_DAY
     try:
         rows, distinct = pd.factorize(values)
     except TypeError:
