@@ -59,6 +59,8 @@ def drafted(path):
         ("MMSE_W1,MMSE_W2,MMSE_W3,AgeCog_W1,AgeCog_W2,AgeCog_W3", "29,n/a,20,70,n/a,75", "age", [70, 75]),
         ("Date1,MMSE1,Date2,MMSE2", "01/02/2019,29,25/03/2020,20", "visit_date", ["2019-02-01", "2020-03-25"]),
         ("Age,MMSE,Age.FU,MMSE.FU", "70,29,72,20", "age", [70, 72]),
+        ("MMSE (baseline),MMSE (6-month),MMSE (2 years)", "29,,20", "month", [0, 24]),
+        ("Baseline Age,Baseline MMSE,Follow-up 1 Age,Follow-up 1 MMSE", "70,29,72,20", "age", [70, 72]),
         ("ageT1,mmseT1,ageT2,mmseT2", "70,29,72,20", "age", [70, 72]),
     ],
 )

@@ -34,7 +34,7 @@ def templates_in(header: Header) -> dict[str, dict[str, int]]:
 def _split(name: str) -> re.Match[str] | None:
     """With no separator, a stem that is a field's name decides where the wave's starts."""
     known = [re.escape(name[:cut]) + _WAVE for cut in range(len(name), 0, -1) if field_for(name[:cut])]
-    forms = [rf".*?[^\W_][\W_]+{_WAVE}", rf"{_WAVE}[\W_]+.+", *known, r".*[^\W\d_](?P<wave>\d+)"]
+    forms = [rf".*?[^\W_][\W_]+{_WAVE}[)\]]?", rf"{_WAVE}[\W_]+.+", *known, r".*[^\W\d_](?P<wave>\d+)"]
     return next(filter(None, (re.fullmatch(form, name, re.IGNORECASE) for form in forms)), None)
 
 
@@ -46,7 +46,7 @@ def _shows_waves(template: str, waves: dict[str, int], *, seems_long: bool) -> b
 
 
 def stem(template: str) -> str:
-    return template.replace(WAVE, "").strip(" _.-")
+    return template.replace(WAVE, "").strip(" _.-()[]")
 
 
 def field_of(template: str) -> str | None:

@@ -18,9 +18,9 @@ from cohortcast.schema.catalogue import TIMES
 
 BASELINE = r"bl|base(?:line)?"
 TIME_UNITS = {"months": "m|mos?|mths?|months?", "years": "y|yrs?|years?", "weeks": "wks?|weeks?", "days": "days?"}
-_WORDS = "|".join([*TIME_UNITS.values(), "w|wave|v|visit|t|tp|time|fu|follow_?up|ses|session|d"])
+_WORDS = "|".join([*TIME_UNITS.values(), "w|wave|v|visit|t|tp|time|fu|follow[-_ ]?up|ses|session|d"])
 # What waves are usually called.
-WAVE_NAME = rf"{BASELINE}|sc|screen(?:ing)?|fu|follow_?up|(?:{_WORDS})[_ ]?\d+|\d+[_ ]?(?:{_WORDS})|\d+"
+WAVE_NAME = rf"(?:{_WORDS})[-_ ]?\d+|{BASELINE}|sc|screen(?:ing)?|fu|follow[-_ ]?up|\d+[-_ ]?(?:{_WORDS})|\d+"
 
 
 def by_wave(table: Table, header: Header, export: Export) -> list[Table]:
