@@ -203,3 +203,16 @@ def test_no_unmapped_cell_reaches_the_database_file(space):
     texts = said + str([space.rows(f"FROM {name}") for name in tables])
     assert b"CONTROLCELL" in stored and "CONTROLCELL" in texts
     assert [secret for secret in secrets if secret.encode() in stored or secret in texts] == []
+
+
+def test_a_death_is_no_wave_and_the_draft_names_what_is_not_stored(tmp_path):
+    header = "ID,Age_1,MMSE_1,Age_2,MMSE_2,Age_final,MMSE_final,Age_death,MMSE_death,Year of death,Last seen"
+    path = write(tmp_path, f"{header}\na,70,29,71,28,75,20,80,5,2020,2019\n")
+    assert 'never stored: ["MMSE_death"]' in cohortcast.inspect(path).draft
+    source = drafted(path)
+    assert values(source, "mmse") == [29, 28, 20]
+    assert [values(source, name)[0] for name in ("death_age", "death_date", "last_contact_date")] == [
+        80,
+        "2020",
+        "2019",
+    ]

@@ -5,7 +5,7 @@ import re
 from cohortcast.etl.files.sheets import Header, simplify
 from cohortcast.etl.headers import field_for, fields_in
 from cohortcast.etl.mapping import UNITS, WAVE
-from cohortcast.etl.waves import BASELINE, TIME_UNITS, WAVE_NAME
+from cohortcast.etl.waves import BASELINE, TIME_UNITS, WAVE_NAME, columns_of
 from cohortcast.schema.catalogue import TIMES, VISIT_FIELDS
 
 _WAVE = f"(?P<wave>{WAVE_NAME})"
@@ -28,7 +28,18 @@ def templates_in(header: Header) -> dict[str, dict[str, int]]:
     seems_long = bool(fields_in(header) & {*TIMES, *VISIT_FIELDS} - {"age", "diagnosis"})
     repeated = [waves for name, waves in templates.items() if _shows_waves(name, waves, seems_long=seems_long)]
     names = {wave for waves in repeated for wave in waves}
-    return {template: waves for template, waves in templates.items() if waves.keys() <= names}
+    templates = {template: waves for template, waves in templates.items() if waves.keys() <= names}
+    return _with_other_names(templates, list(map(simplify, header.names)))
+
+
+def _with_other_names(templates: dict[str, dict[str, int]], names: list[str]) -> dict[str, dict[str, int]]:
+    """A reading also takes a name such as `final` for a wave, if both a time and a value have a column for it."""
+    fitting = {template: columns_of(template, names) for template in templates if field_of(template)}
+    timed = {wave for template, waves in fitting.items() if field_of(template) in TIMES for wave in waves}
+    valued = {wave for template, waves in fitting.items() if field_of(template) not in TIMES for wave in waves}
+    for template, waves in fitting.items():
+        templates[template] |= {wave: p for wave, p in waves.items() if wave in timed & valued}
+    return templates
 
 
 def _split(name: str) -> re.Match[str] | None:

@@ -11,16 +11,18 @@ from cohortcast.errors import UserError
 from cohortcast.etl.files.cells import DateOrderError, Sheet
 from cohortcast.etl.files.listing import Export
 from cohortcast.etl.files.sheets import Header, simplify
+from cohortcast.etl.headers import field_for
 from cohortcast.etl.mapping import WAVE, Rule, Table
 from cohortcast.etl.rows import Rows, has_any
 from cohortcast.etl.rules import apply_table
-from cohortcast.schema.catalogue import TIMES
+from cohortcast.schema.catalogue import FATE_FIELDS, TIMES
 
 BASELINE = r"bl|base(?:line)?"
 TIME_UNITS = {"months": "m|mos?|mths?|months?", "years": "y|yrs?|years?", "weeks": "wks?|weeks?", "days": "days?"}
 _WORDS = "|".join([*TIME_UNITS.values(), "w|wave|v|visit|t|tp|time|fu|follow[-_ ]?up|ses|session|d"])
 # What waves are usually called.
 WAVE_NAME = rf"(?:{_WORDS})[-_ ]?\d+|{BASELINE}|sc|screen(?:ing)?|fu|follow[-_ ]?up|\d+[-_ ]?(?:{_WORDS})|\d+"
+_NO_VISITS = {"birth_date", *FATE_FIELDS}
 
 
 def by_wave(table: Table, header: Header, export: Export) -> list[Table]:
@@ -55,12 +57,17 @@ def _waves_in(table: Table, names: list[str], listed: Iterable[str]) -> list[str
 
     def found(fields: Iterable[str]) -> list[str]:
         wanted = [n for field in fields for rule in table.columns[field] for n in "|".join(rule.needs).split("|")]
-        patterns = [_pattern(name) for name in wanted if WAVE in name]
-        return [match[1] for name in names for pattern in patterns if (match := pattern.fullmatch(name))]
+        return [wave for template in wanted if WAVE in template for wave in columns_of(template, names)]
 
     timed, valued = found(table.columns.keys() & TIMES), found(table.columns.keys() - TIMES)
     known = {*listed, *set(timed) & set(valued)}
     return [wave for wave in dict.fromkeys(valued + timed) if wave in known or re.fullmatch(WAVE_NAME, wave)]
+
+
+def columns_of(template: str, names: list[str]) -> dict[str, int]:
+    """The place of each simplified name that fits a template, by its wave. `Date_death` is no visit's."""
+    matches = enumerate(map(_pattern(template).fullmatch, names))
+    return {found[1]: p for p, found in matches if found and not (found[1] and field_for(found[0]) in _NO_VISITS)}
 
 
 def _pattern(template: str) -> re.Pattern[str]:
