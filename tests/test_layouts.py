@@ -216,3 +216,10 @@ def test_a_death_is_no_wave_and_the_draft_names_what_is_not_stored(tmp_path):
         "2020",
         "2019",
     ]
+
+
+def test_an_undated_event_describes_its_person(space):
+    rows = "1,enrol,,F,Leeds,,\n1,visit,2020-01-15,,,,28\n1,exit,,,,2022,\n"
+    space.ingest("table", space.write("v.csv", "id,redcap_event_name,visit_date,sex,site,death_date,mmse\n" + rows))
+    assert space.visits("site, mmse") == [("Leeds", 28)] and space.rows("FROM data_issues") == []
+    assert space.one("SELECT sex, died FROM participants") == ("F", True)

@@ -50,9 +50,12 @@ WITH merged AS (
         , arg_max(birth_date, (source, position)) - DATE '1970-01-01' AS birth_day
         , arg_max(entry_age, (source, position)) AS entry_age
         {%- for field in SETTINGS if field in present %}
-        , arg_max({{ field }}, (source, position)) FILTER ({{ untimed('batch') }}) AS untimed_{{ field }}
+        , arg_max({{ field }}, (source, position)) FILTER ({{ untimed('batch') }}{{ ' OR is_unplaced' if field == 'site' }}) AS untimed_{{ field }}
         {%- endfor %}
     FROM batch
+    -- Such as REDCap's event for enrolment, which has a name and no date.
+    LEFT JOIN (SELECT cohort, source, position, true AS is_unplaced FROM placed WHERE day IS NULL AND part = 'empty')
+        USING (cohort, source, position)
     WHERE birth_date IS NOT NULL OR entry_age IS NOT NULL {%- for field in SETTINGS %} OR {{ field }} IS NOT NULL{% endfor %}
     GROUP BY ALL
 )

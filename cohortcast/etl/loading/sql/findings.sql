@@ -119,7 +119,11 @@ SELECT DISTINCT
         ELSE 'this person was screened, and no table shows a baseline or later visit'
     END
 FROM parts
-WHERE day IS NULL
+-- A row that only describes its person needs no time.
+WHERE day IS NULL AND NOT (
+    enrolled AND part = 'empty' AND visit_date IS NULL AND month IS NULL AND age IS NULL
+    AND ({{ PERSON_FIELDS | join(' IS NOT NULL OR ') }} IS NOT NULL)
+)
 {%- if 'site' in present %}
 UNION ALL
 SELECT DISTINCT
