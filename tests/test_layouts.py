@@ -223,3 +223,12 @@ def test_an_undated_event_describes_its_person(space):
     space.ingest("table", space.write("v.csv", "id,redcap_event_name,visit_date,sex,site,death_date,mmse\n" + rows))
     assert space.visits("site, mmse") == [("Leeds", 28)] and space.rows("FROM data_issues") == []
     assert space.one("SELECT sex, died FROM participants") == ("F", True)
+
+
+def test_renaming_one_waves_column_erases_nothing(space):
+    table = "ID,Age_1,MMSE_1,Age_2,MMSE_2\na,70,29,71,28\nb,70,29,71,\n"
+    mapping = space.write("m.toml", str(cohortcast.inspect(space.write("v.csv", table))))
+    space.ingest(mapping, "v.csv")
+    space.write("v.csv", table.replace("MMSE_2", "MMSE total 2"))
+    with space.refusing("1 value.* of mmse.*no such column"):
+        space.ingest(mapping, "v.csv")

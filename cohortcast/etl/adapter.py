@@ -18,7 +18,7 @@ from cohortcast.etl.redcap import repeat_columns
 from cohortcast.etl.rows import CELL, Rows, Shape, has_any
 from cohortcast.etl.rules import apply_table
 from cohortcast.etl.unread import NO_RULE, Unread
-from cohortcast.etl.waves import apply_waves, by_wave, joined
+from cohortcast.etl.waves import apply_waves, by_wave, gaps_in, joined
 from cohortcast.schema.catalogue import CATALOGUE, MARKER, TIMES, VISIT_FIELDS
 
 __all__ = ["Adapter", "MappingAdapter", "Survey", "read_table"]
@@ -96,6 +96,8 @@ class MappingAdapter(Adapter):
         table, written = joined(waves), self.mapping.tables[name]
         rows = apply_waves(name, written, waves, sheet) if written.is_wide else apply_table(name, table, sheet)
         rows.shapes = [shape_of(name, table, sheet.header, sheet.export)]
+        if written.is_wide:
+            rows.shapes[0].gaps = gaps_in(waves, sheet)
         if table.people and (times := [name for name in TIMES if name in rows.frame]):
             # The last row wins, and it must be the earliest.
             ordered = rows.frame.sort_values(times, ascending=False, na_position="first")

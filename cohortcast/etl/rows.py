@@ -46,6 +46,8 @@ class Shape:
     # Each field that it lacks, with the headers that the mapping looks for.
     absent: dict[str, list[str]]
     others: list[int]
+    # In a wide table, each wave's visit code with each field that it has no column for.
+    gaps: set[tuple[str, str]] = field(default_factory=set)
 
 
 @dataclass

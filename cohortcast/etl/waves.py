@@ -15,7 +15,7 @@ from cohortcast.etl.headers import field_for
 from cohortcast.etl.mapping import WAVE, Rule, Table
 from cohortcast.etl.rows import Rows, has_any
 from cohortcast.etl.rules import apply_table
-from cohortcast.schema.catalogue import FATE_FIELDS, TIMES
+from cohortcast.schema.catalogue import FATE_FIELDS, MARKER, TIMES
 
 BASELINE = r"bl|base(?:line)?"
 TIME_UNITS = {"months": "m|mos?|mths?|months?", "years": "y|yrs?|years?", "weeks": "wks?|weeks?", "days": "days?"}
@@ -96,6 +96,15 @@ def joined(waves: list[Table]) -> Table:
         for name, rules in wave.columns.items():
             columns.setdefault(name, []).extend(rules)
     return waves[0].model_copy(update={"columns": columns})
+
+
+def gaps_in(waves: list[Table], sheet: Sheet) -> set[tuple[str, str]]:
+    fields = joined(waves).columns.keys()
+    return {
+        (str(wave.columns["visit_code"][0].value), name.removeprefix(MARKER))
+        for wave in waves
+        for name in fields - wave.usable_rules(sheet.has).keys()
+    }
 
 
 def apply_waves(name: str, table: Table, waves: list[Table], sheet: Sheet) -> Rows:

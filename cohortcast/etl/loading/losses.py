@@ -91,18 +91,20 @@ def refuse_lost_measures(
 ) -> None:
     """Refuse where a measure has no column any more, or where most of a file's values went, and at least `fewest`."""
     given = {name.removeprefix(MARKER) for table in source.tables for name in table.fields}
+    gaps = {(shape.header.name, *gap) for shape in source.shapes for gap in shape.gaps}
     lost = con.execute(
-        """SELECT reading, file, column_name, count(*) FROM changes
+        """SELECT reading, file, column_name, count(*), list(DISTINCT visit_code) FROM changes
         WHERE was_used AND replacement IS NULL AND NOT visit_gone AND NOT list_contains(?, column_name)
         GROUP BY ALL ORDER BY ALL""",
         [TIMES],
     )
-    for reading, file, name, count in lost.fetchall():
+    for reading, file, name, count, codes in lost.fetchall():
         # No release takes a measure out of the user's own mapping.
         if file in excused and (name in given or not Path(source.adapter_name).is_absolute()):
             continue
-        if name not in given or (fewest and count >= fewest and count > _values_left(con, ours, reading, file, name)):
-            cause = "it has no such column now" if name not in given else "they are blank or gone now"
+        is_gone = name not in given or any((file, code, name) in gaps for code in codes)
+        if is_gone or (fewest and count >= fewest and count > _values_left(con, ours, reading, file, name)):
+            cause = "it has no such column now" if is_gone else "they are blank or gone now"
             raise UserError(
                 f"{count:,} value(s) of {name} that {file} gave before would be lost, as {cause}. Restore them, or "
                 f"add {'--append ' * appends}--replace to the command to drop them."

@@ -37,7 +37,7 @@ WITH today AS MATERIALIZED (FROM stored_records SEMI JOIN departed USING (cohort
 )
 
 SELECT
-    participant_id, reading, file, line, column_name, value
+    participant_id, reading, file, line, column_name, value, visit_code
     , coalesce(visit_date::VARCHAR, 'month ' || round(month, 2), 'age ' || round(age, 2), visit_code) AS visit
     , position IN (SELECT position FROM lost_visits) AS visit_gone
     , (SELECT arg_max(b.value, b.position) FROM new_values AS b WHERE {{ same_cell('a', 'b') }}) AS replacement
