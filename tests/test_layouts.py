@@ -232,3 +232,9 @@ def test_renaming_one_waves_column_erases_nothing(space):
     space.write("v.csv", table.replace("MMSE_2", "MMSE total 2"))
     with space.refusing("1 value.* of mmse.*no such column"):
         space.ingest(mapping, "v.csv")
+
+
+def test_a_wave_that_only_says_dead_is_no_visit(tmp_path):
+    header = "ID,MMSE_bl,MMSE_12m,MMSE_24m,Dead_12m,Dead_24m,Site_bl,Site_12m,Site_24m"
+    source = drafted(write(tmp_path, f"{header}\na,28,,,,1,x,x,x\n"))
+    assert (values(source, "month"), values(source, "died")) == ([0, None], [None, True])

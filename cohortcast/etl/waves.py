@@ -15,7 +15,7 @@ from cohortcast.etl.headers import field_for
 from cohortcast.etl.mapping import WAVE, Rule, Table
 from cohortcast.etl.rows import Rows, has_any
 from cohortcast.etl.rules import apply_table
-from cohortcast.schema.catalogue import FATE_FIELDS, MARKER, TIMES
+from cohortcast.schema.catalogue import FATE_FIELDS, MARKER, PERSON_FIELDS, SETTINGS, TIMES
 
 BASELINE = r"bl|base(?:line)?"
 TIME_UNITS = {"months": "m|mos?|mths?|months?", "years": "y|yrs?|years?", "weeks": "wks?|weeks?", "days": "days?"}
@@ -113,10 +113,12 @@ def apply_waves(name: str, table: Table, waves: list[Table], sheet: Sheet) -> Ro
     constant = {"visit_code", *(c for c, rules in table.columns.items() if not any(r.is_by_wave for r in rules))}
     frames = []
     for at, (part, wave) in enumerate(zip(parts, waves, strict=True)):
-        own = [c for c in wave.columns if c not in constant]
-        # A month that `waves` gives is no sign of a visit.
-        attended = has_any(part.frame, [c for c in own if c != "month" or wave.columns[c][-1].value is None])
-        frames.append(part.frame[attended].set_axis(part.frame.index[attended] + at * size))
+        # A month that `waves` gives is no sign of a visit, and nor is a death or a site.
+        own = [c for c in wave.columns if c not in constant and (c != "month" or wave.columns[c][-1].value is None)]
+        frame = part.frame.set_axis(part.frame.index + at * size)
+        attended = has_any(frame, [c for c in own if c not in PERSON_FIELDS])
+        described = ~attended & has_any(frame, [c for c in own if c not in SETTINGS])
+        frames += [frame[attended], frame[described].drop(columns=["visit_code", "month"], errors="ignore")]
     absent = parts[0].frame[~parts[0].frame["line"].isin(pd.concat(frame["line"] for frame in frames))]
     frames.append(absent.drop(columns=["visit_code", "month"], errors="ignore"))
     # pandas lets a column with no value decide a type.
