@@ -238,3 +238,10 @@ def test_a_wave_that_only_says_dead_is_no_visit(tmp_path):
     header = "ID,MMSE_bl,MMSE_12m,MMSE_24m,Dead_12m,Dead_24m,Site_bl,Site_12m,Site_24m"
     source = drafted(write(tmp_path, f"{header}\na,28,,,,1,x,x,x\n"))
     assert (values(source, "month"), values(source, "died")) == ([0, None], [None, True])
+
+
+def test_two_spellings_of_one_time_are_one_wave(tmp_path):
+    header = "ID,Date_BL,MMSE baseline,Date 1 year,MMSE_12m,MoCA_M12"
+    source = drafted(write(tmp_path, f"{header}\na,2020-01-15,28,2021-03-20,25,22\n"))
+    assert values(source, "visit_date") == ["2020-01-15", "2021-03-20"]
+    assert (values(source, "mmse"), values(source, "moca")) == ([28, 25], [None, 22])

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from cohortcast.errors import UserError, some
-from cohortcast.etl.draft_waves import field_of, months_of, stem, templates_in
+from cohortcast.etl.draft_waves import field_of, stem, templates_in
 from cohortcast.etl.files.cells import Column, Sheet, plain
 from cohortcast.etl.files.listing import Export
 from cohortcast.etl.files.numbers import matching
@@ -20,6 +20,7 @@ from cohortcast.etl.labels import are_numbers, means_missing, takes_labels
 from cohortcast.etl.mapping import WAVE
 from cohortcast.etl.redcap import EVENT, Project
 from cohortcast.etl.spellings import MOST_SPELLINGS, Spellings, is_personal
+from cohortcast.etl.waves import months_of
 from cohortcast.schema.catalogue import CATALOGUE, MARKER_NAME, RESERVED, TIMES, VISIT_FIELDS, Measure
 
 _SENTINELS = (-1, -4, -7, -8, -9, -99, -999, 88, 95, 96, 97, 98, 99, 888, 999, 9999)

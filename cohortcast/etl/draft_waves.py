@@ -4,8 +4,8 @@ import re
 
 from cohortcast.etl.files.sheets import Header, simplify
 from cohortcast.etl.headers import field_for, fields_in
-from cohortcast.etl.mapping import UNITS, WAVE
-from cohortcast.etl.waves import BASELINE, TIME_UNITS, WAVE_NAME, columns_of
+from cohortcast.etl.mapping import WAVE
+from cohortcast.etl.waves import BASELINE, WAVE_NAME, columns_of, first_spellings
 from cohortcast.schema.catalogue import TIMES, VISIT_FIELDS
 
 _WAVE = f"(?P<wave>{WAVE_NAME})"
@@ -24,6 +24,8 @@ def templates_in(header: Header) -> dict[str, dict[str, int]]:
     for template, waves in templates.items():
         if (bare := simplify(stem(template))) in plain and not any(re.fullmatch(BASELINE, wave) for wave in waves):
             templates[template] = {"": plain[bare]} | waves
+    first = first_spellings(templates.values())
+    templates = {template: {first[wave]: p for wave, p in waves.items()} for template, waves in templates.items()}
     # A wide table may have one age and one diagnosis for each person.
     seems_long = bool(fields_in(header) & {*TIMES, *VISIT_FIELDS} - {"age", "diagnosis"})
     repeated = [waves for name, waves in templates.items() if _shows_waves(name, waves, seems_long=seems_long)]
@@ -64,15 +66,3 @@ def field_of(template: str) -> str | None:
     """A wave's age is often named after its test, as in AgeCog."""
     is_age = re.match(r"(Age|age|AGE(?![A-Z]))(?![a-z])", stem(template))
     return field_for(stem(template)) or ("age" if is_age else None)
-
-
-def months_of(waves: list[str]) -> dict[str, float | None]:
-    """Each wave's month, if its name says so. W2 may be a week or a wave, and M1, M2, M3 months or measurements."""
-    months: dict[str, float | None] = {wave: 0 if re.fullmatch(BASELINE, wave) else None for wave in waves}
-    is_counted = {"m1", "m2"} <= set(waves)
-    for unit, words in TIME_UNITS.items():
-        for wave in waves:
-            match = re.fullmatch(rf"(?:{words})_?(\d+)|(\d+)_?(?:{words})", wave)
-            if match and not (is_counted and re.fullmatch(r"m\d+", wave)):
-                months[wave] = round(int(match[1] or match[2]) * UNITS["months"][unit], 3)
-    return months

@@ -1,7 +1,7 @@
 """Wide tables, with a row for each person and columns such as `Score_bl` and `Score_12m` for each wave."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -12,14 +12,14 @@ from cohortcast.etl.files.cells import DateOrderError, Sheet
 from cohortcast.etl.files.listing import Export
 from cohortcast.etl.files.sheets import Header, simplify
 from cohortcast.etl.headers import field_for
-from cohortcast.etl.mapping import WAVE, Rule, Table
+from cohortcast.etl.mapping import UNITS, WAVE, Rule, Table
 from cohortcast.etl.rows import Rows, has_any
 from cohortcast.etl.rules import apply_table
 from cohortcast.schema.catalogue import FATE_FIELDS, MARKER, PERSON_FIELDS, SETTINGS, TIMES
 
 BASELINE = r"bl|base(?:line)?"
-TIME_UNITS = {"months": "m|mos?|mths?|months?", "years": "y|yrs?|years?", "weeks": "wks?|weeks?", "days": "days?"}
-_WORDS = "|".join([*TIME_UNITS.values(), "w|wave|v|visit|t|tp|time|fu|follow[-_ ]?up|ses|session|d"])
+_TIME_UNITS = {"months": "m|mos?|mths?|months?", "years": "y|yrs?|years?", "weeks": "wks?|weeks?", "days": "days?"}
+_WORDS = "|".join([*_TIME_UNITS.values(), "w|wave|v|visit|t|tp|time|fu|follow[-_ ]?up|ses|session|d"])
 # What waves are usually called.
 WAVE_NAME = rf"(?:{_WORDS})[-_ ]?\d+|{BASELINE}|sc|screen(?:ing)?|fu|follow[-_ ]?up|\d+[-_ ]?(?:{_WORDS})|\d+"
 _NO_VISITS = {"birth_date", *FATE_FIELDS}
@@ -31,13 +31,14 @@ def by_wave(table: Table, header: Header, export: Export) -> list[Table]:
         return [table]
     months = {simplify(wave): month for wave, month in table.waves.items()}
     tables = []
-    for wave in _waves_in(table, [simplify(name) for name in header.names if not export.ignores(name)], months):
-        columns = {name: [_for_wave(rule, wave) for rule in rules] for name, rules in table.columns.items()}
+    for names in _waves_in(table, [simplify(name) for name in header.names if not export.ignores(name)], months):
+        wave = next((name for name in names if name in months), names[0])
+        columns = {name: [_for_wave(rule, names, header) for rule in rules] for name, rules in table.columns.items()}
         columns.setdefault("visit_code", [Rule.model_validate({"value": wave or "first"})])
         if wave in months:
             columns["month"] = [*columns.get("month", []), Rule.model_validate({"value": months[wave]})]
         markers = {
-            name: marker.model_copy(update={"rules": [_for_wave(rule, wave) for rule in marker.rules]})
+            name: marker.model_copy(update={"rules": [_for_wave(rule, names, header) for rule in marker.rules]})
             for name, marker in table.markers.items()
         }
         tables.append(table.model_copy(update={"columns": columns, "markers": markers}))
@@ -52,16 +53,43 @@ def by_wave(table: Table, header: Header, export: Export) -> list[Table]:
     return tables
 
 
-def _waves_in(table: Table, names: list[str], listed: Iterable[str]) -> list[str]:
-    """A name is a wave's if it is listed or looks like one, or if both a time and a value have a column for it."""
+def _waves_in(table: Table, names: list[str], listed: Iterable[str]) -> list[list[str]]:
+    """Each wave's names: those that are listed, look like one, or have a column for both a time and a value."""
 
-    def found(fields: Iterable[str]) -> list[str]:
+    def found(fields: Iterable[str]) -> list[dict[str, int]]:
         wanted = [n for field in fields for rule in table.columns[field] for n in "|".join(rule.needs).split("|")]
-        return [wave for template in wanted if WAVE in template for wave in columns_of(template, names)]
+        return [columns_of(template, names) for template in wanted if WAVE in template]
 
-    timed, valued = found(table.columns.keys() & TIMES), found(table.columns.keys() - TIMES)
-    known = {*listed, *set(timed) & set(valued)}
-    return [wave for wave in dict.fromkeys(valued + timed) if wave in known or re.fullmatch(WAVE_NAME, wave)]
+    timed, valued = found(c for c in table.columns if c in TIMES), found(c for c in table.columns if c not in TIMES)
+    known = {*listed, *set().union(*timed) & set().union(*valued)}
+    waves: dict[str, list[str]] = {}
+    for wave, first in first_spellings(valued + timed).items():
+        if wave in known or re.fullmatch(WAVE_NAME, wave):
+            waves.setdefault(first, []).append(wave)
+    return list(waves.values())
+
+
+def first_spellings(templates: Collection[Collection[str]]) -> dict[str, str]:
+    """Of each template's waves, the first name. `12m` and `1 year` are one wave, unless a template has both."""
+    months = months_of([wave for waves in templates for wave in waves])
+    first = {}
+    for wave, month in months.items():
+        alike = [wave] if month is None else [other for other in months if months[other] == month]
+        are_two = any(sum(name in waves for name in alike) > 1 for waves in templates)
+        first[wave] = wave if are_two else alike[0]
+    return first
+
+
+def months_of(waves: list[str]) -> dict[str, float | None]:
+    """Each wave's month, if its name says so. W2 may be a week or a wave, and M1, M2, M3 months or measurements."""
+    months: dict[str, float | None] = {wave: 0 if re.fullmatch(BASELINE, wave) else None for wave in waves}
+    is_counted = {"m1", "m2"} <= set(waves)
+    for unit, words in _TIME_UNITS.items():
+        for wave in waves:
+            match = re.fullmatch(rf"(?:{words})_?(\d+)|(\d+)_?(?:{words})", wave)
+            if match and not (is_counted and re.fullmatch(r"m\d+", wave)):
+                months[wave] = round(int(match[1] or match[2]) * UNITS["months"][unit], 3)
+    return months
 
 
 def columns_of(template: str, names: list[str]) -> dict[str, int]:
@@ -78,13 +106,16 @@ def _pattern(template: str) -> re.Pattern[str]:
     return re.compile(re.sub("_$", "(?:_|$)", before) + "(.*?)" + re.sub("^_", "(?:_|^)", after))
 
 
-def _for_wave(rule: Rule, wave: str) -> Rule:
+def _for_wave(rule: Rule, spellings: list[str], header: Header) -> Rule:
     def filled(value: Any) -> Any:
         if isinstance(value, dict):
             return {filled(key): filled(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(filled, value))
-        return value.replace(WAVE, wave) if isinstance(value, str) else value
+        if not isinstance(value, str) or WAVE not in value:
+            return value
+        names = [value.replace(WAVE, wave) for wave in spellings]
+        return next(filter(header.matches, names), names[0])
 
     return Rule.model_validate(filled(rule.model_dump(by_alias=True, exclude_defaults=True)))
 
