@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from reading import read
 
 import cohortcast
 from cohortcast import UserError
@@ -135,3 +136,10 @@ def test_partial_dates():
         None: ["9999", "1900", "2019-03-01", "01/03/2019", "2019.3", "2019-13", "43000", "1 Mar 2019", "died 2019"],
     }.items():
         assert {text: partial_date(text) for text in texts} == dict.fromkeys(texts, expected)
+
+
+def test_a_family_takes_no_death_for_a_measure(tmp_path):
+    (tmp_path / "v.csv").write_text("id,age,grip,Age at death,died\na,70,28,80,1\n")
+    mapping = '[tables.v]\ncolumns = { participant_id = "id", age = "age" }\nmarkers = { "*" = {} }'
+    source = read(tmp_path / "v.csv", mapping)
+    assert [part.column_name for part in source.unread] == ["Age at death", "died"]

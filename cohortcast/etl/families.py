@@ -5,8 +5,9 @@ import re
 from cohortcast.errors import UserError
 from cohortcast.etl.files.listing import Export
 from cohortcast.etl.files.sheets import Header, simplify
+from cohortcast.etl.headers import field_for
 from cohortcast.etl.mapping import Table
-from cohortcast.schema.catalogue import MARKER, MARKER_NAME, RESERVED
+from cohortcast.schema.catalogue import FATE_FIELDS, MARKER, MARKER_NAME, RESERVED
 
 MAX_MEASURES = 5000
 
@@ -20,6 +21,8 @@ def spelt_out(table: Table, header: Header, export: Export) -> Table:
     columns = {name: rules for name, rules in table.columns.items() if "*" not in name}
     plain = table.model_copy(update={"columns": columns, "markers": markers})
     taken = {position for name in plain.every_column() for position in header.matches(name)}
+    # As measures, death and last contact would become features.
+    taken |= {position for position, title in enumerate(header.names) if field_for(title) in FATE_FIELDS}
     for family, marker in families.items():
         (rule,) = marker.rules
         pattern = re.compile(re.escape(simplify(rule.column or "")).replace(r"\*", "(.+)"))
