@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from reading import read
+from reading import read, values
 
 import cohortcast
 from cohortcast import UserError
@@ -143,3 +143,8 @@ def test_a_family_takes_no_death_for_a_measure(tmp_path):
     mapping = '[tables.v]\ncolumns = { participant_id = "id", age = "age" }\nmarkers = { "*" = {} }'
     source = read(tmp_path / "v.csv", mapping)
     assert [part.column_name for part in source.unread] == ["Age at death", "died"]
+
+
+def test_a_site_in_another_letter_case_is_the_same_site(tmp_path):
+    (tmp_path / "v.csv").write_text("participant_id,age,site\na,70,york\nb,70,York\nc,70,\nd,70,York\n")
+    assert values(read(tmp_path / "v.csv"), "site") == ["York", "York", None, "York"]

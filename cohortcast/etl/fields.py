@@ -191,6 +191,8 @@ class Field:
             if (measure.part == "key" or measure.name in SETTINGS) and (absent | matching(texts, r"^[0-9]+\.0$")).all():
                 texts = pc.utf8_slice_codeunits(texts, 0, -2)
             values = self._series(texts.to_numpy(zero_copy_only=False))
+            if measure.name in SETTINGS:
+                values = _commonest_spelling(values, np.bincount(column.rows, minlength=len(values)))
             return values.where(values != "", None), absent, "not in the expected form"
         numbers = self._numbers(column, rows)
         if measure.unit == "mm3" and measure.part == "mri":
@@ -252,6 +254,12 @@ class Field:
             self.found.issues += [
                 Issue(name, at, column.header, text, problem, kind, action, field) for at, text in cells
             ]
+
+
+def _commonest_spelling(texts: pd.Series, counts: np.ndarray) -> pd.Series:
+    """York and york are one site."""
+    by_use = texts.iloc[np.argsort(-counts, kind="stable")]
+    return by_use.groupby(by_use.str.normalize("NFKC").str.casefold()).transform("first").sort_index().astype(object)
 
 
 def spread(key: str) -> Iterable[object]:
