@@ -250,3 +250,9 @@ def test_a_length_of_time_is_not_taken_for_months(tmp_path):
     mapping = '[tables.visits.columns]\nparticipant_id = "participant_id"\nmonth = { from = "month", unit = "days" }'
     assert values(read(path, mapping), "month") == [0, 16]
     assert frame_table(frame).sample[1] == ["0", "487"]
+
+
+def test_statas_monthly_date_is_a_month(tmp_path):
+    frame = VISITS.assign(death_date=[None, None, 750, 750])
+    pyreadstat.write_dta(frame, tmp_path / "v.dta", variable_format={"death_date": "%tmMon_CCYY"})
+    assert values(read(tmp_path / "v.dta"), "death_date") == [None, None, "2022-07", "2022-07"]

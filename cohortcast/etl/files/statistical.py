@@ -103,6 +103,10 @@ def _cells(values: pd.Series, about: Any, program: str) -> pa.Array:
         return as_cells(values)
     # Stata's usual 4-byte 0.1 is 0.10000000149 in 8 bytes.
     numbers = values.to_numpy(np.float32 if kind == "float" else float)
+    # Stata's monthly date counts months from January 1960.
+    if re.match("%-?tm", shown):
+        months = np.datetime64("1960-01") + np.floor(np.clip(numbers, -1e4, 1e4)).astype("timedelta64[M]")
+        return as_cells(pd.Series(months.astype(str)).mask(np.isnan(numbers)))
     for pattern, origin, per_day in _DATE_FORMATS[program]:
         if re.fullmatch(pattern, shown, re.IGNORECASE):
             return as_dates(numbers / per_day, origin)
