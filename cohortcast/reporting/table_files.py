@@ -134,6 +134,8 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return column
     elif pa.types.is_boolean(kind) or pa.types.is_string(kind):
         return column
+    elif pa.types.is_interval(kind):
+        raise DoesNotFitError("an interval must be cast to a number or a text")
     return pa.chunked_array([[None if value is None else str(value) for value in column.to_pylist()]], "string")
 
 
