@@ -245,3 +245,8 @@ def test_two_spellings_of_one_time_are_one_wave(tmp_path):
     source = drafted(write(tmp_path, f"{header}\na,2020-01-15,28,2021-03-20,25,22\n"))
     assert values(source, "visit_date") == ["2020-01-15", "2021-03-20"]
     assert (values(source, "mmse"), values(source, "moca")) == ([28, 25], [None, 22])
+
+
+def test_a_column_with_no_text_to_show_is_not_offered(tmp_path):
+    path = write(tmp_path, "ID,Age,Signed\n" + "".join(f"{n},70,2020-01-15\n" for n in range(3)))
+    assert 'never stored: ["Signed"]' in cohortcast.inspect(path).draft

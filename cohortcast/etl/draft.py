@@ -188,7 +188,7 @@ class Draft:
                 return
             keys |= {} if are_numbers(labels) else {"levels": _quoted(_one_of_each(labels))}
         elif 2 * numbers <= len(texts):
-            if not self._spellings.are_categories(column):
+            if not self._spellings.are_categories(column) or not self._spellings.counted(column)[0]:
                 return
             yield self._listed(name, column)
             keys["levels"] = _quoted(_one_of_each(self._spellings.counted(column)[0]))
