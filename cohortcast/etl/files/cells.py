@@ -106,7 +106,10 @@ class Sheet:
             headers = [column.header for column in (first, *others)]
             if len(set(map(simplify, headers))) > 1:
                 raise UserError(f"In {self.name}, '{name}' fits {len(headers)} columns: {some(headers)}. Name one.")
-            raise UserError(f"{self.name} has two different columns named '{first.header}'. Remove one.")
+            raise UserError(
+                f"{self.name} has two different columns named '{first.header}'. Remove one, or if "
+                f"they are waves, name them as in '{first.header}_1' and '{first.header}_2'."
+            )
         return first
 
     def numbers(self, column: Column) -> np.ndarray:

@@ -31,7 +31,10 @@ def worksheets(file: File) -> list[Worksheet]:
                     _fill_merged(rows, sheet.merged_cell_ranges if file.suffix != ".ods" else [])
                     found.append(Worksheet(about.name, rows, about.visible != SheetVisibleEnum.Visible))
         except CalamineError as error:
-            raise UserError(f"{file.name} is not a readable workbook: {error}") from None
+            raise UserError(
+                f"{file.name} is not a readable workbook ({error}). It may be damaged or protected by a password: "
+                "copy it again, or save it without one."
+            ) from None
     return found
 
 
