@@ -256,3 +256,9 @@ def test_statas_monthly_date_is_a_month(tmp_path):
     frame = VISITS.assign(death_date=[None, None, 750, 750])
     pyreadstat.write_dta(frame, tmp_path / "v.dta", variable_format={"death_date": "%tmMon_CCYY"})
     assert values(read(tmp_path / "v.dta"), "death_date") == [None, None, "2022-07", "2022-07"]
+
+
+def test_rs_row_names_are_named_as_a_cause(tmp_path):
+    (tmp_path / "v.tsv").write_text('"participant_id"\t"age"\n"1"\t"a"\t70\n"2"\t"a"\t71\n')
+    with pytest.raises(UserError, match=r"separator\? R's write\.table .* row\.names = FALSE"):
+        read(tmp_path / "v.tsv")

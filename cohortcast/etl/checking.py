@@ -175,8 +175,11 @@ def _drop_unplaceable(frame: pd.DataFrame, issues: list[Issue]) -> tuple[pd.Data
     kept = frame[~(nameless | timeless)]
     dropped = [issue for issue in issues if issue.action == "dropped" and issue.kind != "unmatched_scan"]
     if _mostly(len(dropped), len(kept)) or (dropped and kept.empty):
+        first = dropped[0]
+        cause = first.problem if first.problem.endswith("?") else f"{first.problem}."
+        from_r = " R's write.table adds a cell to each row, unless row.names = FALSE." * (first.kind == "overlong")
         raise UserError(
-            f"{dropped[0].file}: {len(dropped):,} of {len(dropped) + len(kept):,} rows cannot be used. "
-            f"On line {dropped[0].line}: {dropped[0].problem}. Mend the file and ingest it again."
+            f"{first.file}: {len(dropped):,} of {len(dropped) + len(kept):,} rows cannot be used. "
+            f"On line {first.line}: {cause}{from_r} Mend the file and ingest it again."
         )
     return kept, issues
