@@ -211,7 +211,8 @@ class Table(_Strict):
                 raise ValueError(f"markers: '{name}' needs one rule, with one * in its name and one in its 'from'.")
             if name in RESERVED or not MARKER_NAME.fullmatch(name.replace("*", "x")):
                 raise ValueError(
-                    f"markers: '{name}' must be lower-case letters, digits and _, and not a built-in column."
+                    f"markers: '{name}' must be up to 63 lower-case letters, digits and _, starting with a letter, "
+                    "and not a built-in column."
                 )
         self.columns |= {MARKER + name: marker.rules for name, marker in self.markers.items()}
         for name, rules in self.columns.items():
