@@ -278,3 +278,10 @@ def test_a_users_measure_goes_before_a_newer_built_in_one_of_its_name(space):
     space.ingest(space.write("m.toml", mapping), space.write("v.csv", "id,m,dx,n\n1,0,MCI,17\n"))
     with store.read(space.db) as con:
         assert read_features(con, ["c"])[feature_sets(con, ["plasma_nfl"])["plasma_nfl"]].squeeze() == 17
+
+
+def test_the_check_that_our_trees_skip_is_still_scikit_learns():
+    """Overriding a name that has gone would cost the forests half their speed in silence."""
+    from sklearn.tree import DecisionTreeClassifier
+
+    assert callable(DecisionTreeClassifier._validate_params)

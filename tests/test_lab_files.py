@@ -262,3 +262,17 @@ def test_rs_row_names_are_named_as_a_cause(tmp_path):
     (tmp_path / "v.tsv").write_text('"participant_id"\t"age"\n"1"\t"a"\t70\n"2"\t"a"\t71\n')
     with pytest.raises(UserError, match=r"separator\? R's write\.table .* row\.names = FALSE"):
         read(tmp_path / "v.tsv")
+
+
+def test_a_transport_file_that_is_cut_at_a_records_end_is_refused(space):
+    frame = pd.DataFrame({"id": range(30), "month": 0.0, "mmse": 29.0})
+    pyreadstat.write_xport(frame.rename(columns={"id": "participant_id"}), space.folder / "whole.xpt")
+    assert space.ingest("table", "whole.xpt").participants == 30
+    with space.refusing("stops in the middle of a row"):
+        space.ingest("table", space.write("cut.xpt", (space.folder / "whole.xpt").read_bytes()[:-80]), "other")
+
+
+def test_a_frames_broken_text_is_refused(space):
+    frame = pd.DataFrame({"participant_id": ["a"], "month": [0], "sex": pd.Series(["\udce9"], dtype=object)})
+    with space.refusing("'sex' holds broken text"):
+        cohortcast.ingest("table", frame, "c", db=space.db)

@@ -30,10 +30,13 @@ class _Frame(File):
     @cached_property
     def sha256(self) -> str:
         digest = hashlib.sha256(repr(list(self.frame.dtypes.items())).encode())
-        for _, column in self.frame.items():
+        for name, column in self.frame.items():
             # A cell may hold a list, which has no hash.
             values = column.astype(str) if column.dtype == object else column
-            digest.update(pd.util.hash_pandas_object(values, index=False).to_numpy().tobytes())
+            try:
+                digest.update(pd.util.hash_pandas_object(values, index=False).to_numpy().tobytes())
+            except UnicodeError:
+                raise UserError(f"The column {name!r} holds broken text. Read it with its right encoding.") from None
         return digest.hexdigest()
 
 

@@ -19,8 +19,6 @@ SCALES = tomllib.loads(Path(__file__).with_name("scales.toml").read_text("utf-8"
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 # The programs from whose day 0 a bare day number may count. Stata shares SAS's, and R has Unix's.
 DATE_ORIGINS = {"excel": date(1899, 12, 30), "sas": date(1960, 1, 1), "unix": date(1970, 1, 1)}
-# What ids that differ only in spelling are.
-ID_CHOICES = ("same", "different")
 # Scans and forms this many days from a visit can belong to it; two takings of one measure only if far closer.
 VISIT_DAYS, RETAKE_DAYS = 183, 14
 

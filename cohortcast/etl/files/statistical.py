@@ -40,12 +40,12 @@ def statistical_table(file: File, encoding: str) -> Typed:
         _require_size(file, len(frame), most)
         return [_cells(frame[name], about, LAB_FILES[file.suffix]) for name in wanted]
 
-    if file.suffix == ".xpt":
-        _require_one_whole_table(file)
     # Stata's value labels come last, and ReadStat does not miss them.
     if file.start.startswith(b"<stata_dta>") and b"</stata_dta>" not in file.open_line:
         raise unreadable(file, "its end is missing")
     _, about = _parse(file, encoding, metadataonly=True)
+    if file.suffix == ".xpt":
+        _require_one_whole_table(file, sum(about.variable_storage_width.values()))
     names, most = about.column_names, MAX_CELLS // max(1, len(about.column_names))
     _require_size(file, about.number_rows or 0, most)
     sets = about.value_labels | (_catalogued(file.catalogue) if file.catalogue else {})
@@ -118,11 +118,18 @@ def _require_size(file: File, rows: int, most: int) -> None:
         raise UserError(f"{file.name} is past the limit of {MAX_CELLS:,} cells. Export fewer columns, or split it.")
 
 
-def _require_one_whole_table(file: File) -> None:
+def _require_one_whole_table(file: File, row_bytes: int) -> None:
     """A transport file is a run of 80-byte records with no count, so ReadStat takes whatever follows for rows."""
-    if file.size % 80:
-        raise unreadable(file, "it stops in the middle of a record")
+    tables, first_row, end = 0, 0, b""
     with file.open() as stream:
-        blocks = iter(lambda: stream.read(80 << 14), b"")
-        if sum(block.count(b"HEADER RECORD*******MEMB") for block in blocks) > 1:
-            raise UserError(f"{file.name} holds several tables. Save each as a file of its own.")
+        while block := stream.read(80 << 14):
+            tables += block.count(b"HEADER RECORD*******MEMB")
+            if not first_row and (found := block.find(b"HEADER RECORD*******OBS")) >= 0:
+                first_row = stream.tell() - len(block) + found + 80
+            end = block[-80:]
+    if tables > 1:
+        raise UserError(f"{file.name} holds several tables. Save each as a file of its own.")
+    # Only blanks fill up the last record.
+    spare = (file.size - first_row) % max(row_bytes, 1)
+    if file.size % 80 or spare > len(end) - len(end.rstrip(b" ")):
+        raise unreadable(file, "it stops in the middle of a row")
