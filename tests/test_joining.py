@@ -65,7 +65,7 @@ def test_a_model_that_joins_has_the_results_of_one_that_was_there_from_the_start
         cohortcast.benchmark("adni", models="carry-forward", run="alone", db=own.db)
     result = cohortcast.benchmark(models="mixed", run="alone", workers=1, db=own.db)
     assert set(result.leaderboard["model"]) == {"carry-forward", "mixed"}
-    for table in ("scores", "comparisons", "predictions", "other_predictions", "trials", "splits"):
+    for table in ("scores", "score_intervals", "comparisons", "predictions", "other_predictions", "trials", "splits"):
         pd.testing.assert_frame_equal(rows(own, table, "alone"), rows(own, table, "both"))
     assert len(rows(own, "comparisons", "alone", "analysis = 'input_visits' AND cohort = 'macc'"))
     assert list(cohortcast.runs(db=own.db)["status"]) == ["finished"] * 2
@@ -104,8 +104,11 @@ def test_a_measure_is_not_taken_for_a_flag_by_its_name(own):
 def test_submitted_answers_score_as_the_model_that_made_them(own, answers):
     # As R's write.csv2 saves them, in another order.
     submit(own, answers.sample(frac=1, random_state=0), sep=";", decimal=",", na_rep="NA")
-    shared = "analysis IN ('overall', 'year', 'subgroup')"
-    for table, where in [("scores", shared), ("comparisons", shared), ("predictions", "true")]:
+    shared = "analysis IN ('overall', 'without_dementia', 'year', 'subgroup')"
+    for table, where in [
+        *((table, shared) for table in ("scores", "score_intervals", "comparisons")),
+        ("predictions", "true"),
+    ]:
         pd.testing.assert_frame_equal(
             rows(own, table, "alone", where, {"theirs": "mixed"}), rows(own, table, "both", where), atol=1e-9
         )

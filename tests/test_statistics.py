@@ -9,12 +9,19 @@ from sklearn.metrics import balanced_accuracy_score, brier_score_loss, roc_auc_s
 
 from cohortcast.evaluation import significance
 from cohortcast.evaluation.paper_table import chi_square
+from cohortcast.evaluation.scores import score
+from cohortcast.models.task import DIAGNOSIS, PROBABILITIES, Task
 from cohortcast.models.training import metrics
 
 
 def forecasts(random, classes, skill=1.0, folds=1, noise=0):
     scores = np.exp(skill * np.eye(3)[classes] + noise + random.normal(size=(folds, len(classes), 3)))
     return scores / scores.sum(axis=2, keepdims=True)
+
+
+def scored(classes, p):
+    truth, forecast = {"person": np.arange(len(p)), "dx": classes}, dict(zip(PROBABILITIES, p.T, strict=True))
+    return {own.metric: own.value for own in score(truth, forecast, Task((DIAGNOSIS,)), full=True)}
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -27,7 +34,8 @@ def test_metrics_match_scikit_learn_with_ties(seed):
     assert metrics.bca(truth, p) == pytest.approx(
         np.mean([balanced_accuracy_score(classes == k, p.argmax(1) == k) for k in range(3)])
     )
-    assert metrics.brier(truth, p) == pytest.approx(brier_score_loss(classes, p))
+    assert scored(truth, p)["brier"] == pytest.approx(brier_score_loss(classes, p))
+    assert scored(truth, p)["mauc"] == pytest.approx(metrics.mauc(truth, p))
 
 
 def test_metrics_with_an_absent_class_worked_by_hand():
@@ -35,7 +43,8 @@ def test_metrics_with_an_absent_class_worked_by_hand():
     assert metrics.mauc(classes, p) == 0.75
     assert metrics.bca(classes, p) == pytest.approx((0.5 + 0.75 + 0.5) / 3)
     assert np.isnan(metrics.mauc(classes[:2], p[:2]))
-    assert metrics.calibration_error(classes[:4], p[:4]) == pytest.approx((0.1 + 0.6 + 0.5 + 0.2) / 4)
+    errors = [scored(classes, p)[f"calibration_error{name}"] for name in ("_cn", "_mci", "_dem", "")]
+    assert errors == pytest.approx([(0.1 + 0.6 + 0.5 + 0.2) / 4, 0.1 / 4, (0.1 + 0.6 + 0.6 + 0.2) / 4, 3 / 12])
     assert metrics.person_means(np.array([1, 1, 2, 3]), np.array([1, 3, 6, np.nan])).tolist() == [2, 6]
 
 

@@ -33,6 +33,6 @@ def show(result: object, next_step: str = "") -> None:
 seed = option("--seed", default=0, show_default=True, help="Seeds everything that is random.")
 new_run = option("--run", metavar="NAME", help="The name to store the results under.")
 stored_run = option("--run", required=True, metavar="NAME", help="The benchmark that trained the model.")
-stored_model = option("--model", metavar="M", help="[default: the run's best in validation]")
+stored_model = option("--model", metavar="M", help="[default: the run's best in cross-validation]")
 device = option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True)
 workers = option("--workers", type=int, help="Processes to use.  [default: one per core]")

@@ -14,6 +14,7 @@ from cohortcast.conversion_study.risk import Cases
 from cohortcast.dataset.selections import Selection
 from cohortcast.errors import UserError, some
 from cohortcast.evaluation.comparisons import compare_experiments
+from cohortcast.evaluation.intervals import interval
 from cohortcast.evaluation.scores import classification_scores
 from cohortcast.evaluation.splits import stratified_splits
 from cohortcast.schema.store import Connection
@@ -38,6 +39,9 @@ class Group:
     @property
     def key(self) -> dict:
         return {"population": self.population, "horizon_months": self.horizon}
+
+    def stratum(self, features: str) -> str:
+        return f"{self.population}, {self.horizon} months, {features}"
 
     @property
     def columns(self) -> list[str]:
@@ -149,15 +153,20 @@ class Study:
         )
         # Someone in two test sets is stored once.
         is_new = ~group.people.duplicated()[tested.ravel()]
-        rows, masks = [], {cohort: cohorts[0] == cohort for cohort in self.cohorts}
+        rows, ends, masks = [], [], {cohort: cohorts[0] == cohort for cohort in self.cohorts}
         for model, name in results[0].probabilities:
             found = np.array([result.probabilities[model, name] for result in results])
             predictions = who.assign(model=model, features=name, probability=found.ravel(), **group.key)
             self.tables.append(("conversion_predictions", predictions[is_new].dropna(subset="probability")))
-            for split, cohort in ((split, cohort) for split in range(len(results)) for cohort in self.cohorts):
-                scored = classification_scores(y[split, masks[cohort]], found[split, masks[cohort]])
-                rows += [(model, name, split, cohort, metric, value) for metric, value in scored.items()]
+            for cohort, mask in masks.items():
+                scored = list(map(classification_scores, tested[:, mask], y[:, mask], found[:, mask]))
+                for split, own in enumerate(scored):
+                    rows += [(model, name, split, cohort, each.metric, each.value) for each in own]
+                place = {"model": model, "cohort": cohort, "analysis": "conversion", "stratum": group.stratum(name)}
+                for folds in zip(*filter(None, scored), strict=True):
+                    ends.append(place | {"metric": folds[0].metric} | interval(folds))
         scores = pd.DataFrame(rows, columns=["model", "features", "split", "cohort", "metric", "value"])
+        self.tables.append(("score_intervals", pd.DataFrame(ends)))
         self.tables += [("conversion_scores", scores.assign(**group.key)), *self._weight_maps(group, results)]
         labels = group.key | {"cohort": self.cohorts[0], "family": f"{group.population}, {group.horizon} months"}
         compared = compare_experiments(scores[scores["cohort"] == self.cohorts[0]], *map(len, group.numbers.splits[0]))

@@ -1,8 +1,7 @@
 """DataFrames as a source. They have no file, so the source is known by its cohort and the frames' names."""
 
 import hashlib
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
@@ -18,7 +17,7 @@ IN_MEMORY = "DataFrame"
 
 @dataclass
 class _Frame(File):
-    frame: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False, compare=False)
+    sha256: str = ""
 
     @property
     def suffix(self) -> str:
@@ -27,17 +26,17 @@ class _Frame(File):
     def open(self) -> NoReturn:  # type: ignore[override]
         raise UserError("This adapter reads files, not a DataFrame. Save it, and give the file's path.")
 
-    @cached_property
-    def sha256(self) -> str:
-        digest = hashlib.sha256(repr(list(self.frame.dtypes.items())).encode())
-        for name, column in self.frame.items():
-            # A cell may hold a list, which has no hash.
-            values = column.astype(str) if column.dtype == object else column
-            try:
-                digest.update(pd.util.hash_pandas_object(values, index=False).to_numpy().tobytes())
-            except UnicodeError:
-                raise UserError(f"The column {name!r} holds broken text. Read it with its right encoding.") from None
-        return digest.hexdigest()
+
+def _digest(frame: pd.DataFrame) -> str:
+    digest = hashlib.sha256(repr(list(frame.dtypes.items())).encode())
+    for name, column in frame.items():
+        # A cell may hold a list, which has no hash.
+        values = column.astype(str) if column.dtype == object else column
+        try:
+            digest.update(pd.util.hash_pandas_object(values, index=False).to_numpy().tobytes())
+        except UnicodeError:
+            raise UserError(f"The column {name!r} holds broken text. Read it with its right encoding.") from None
+    return digest.hexdigest()
 
 
 def as_files(frames: object, cohort: str = "") -> tuple[Path, list[File]]:
@@ -56,5 +55,5 @@ def as_files(frames: object, cohort: str = "") -> tuple[Path, list[File]]:
         frame = frame.reset_index(keys) if keys else frame
         # A file that is given outright need not have the name that a mapping expects.
         place = path / name if isinstance(frames, dict) else path
-        files.append(_Frame(name, place, tables={"": frame_table(frame)}, frame=frame))
+        files.append(_Frame(name, place, tables={"": frame_table(frame)}, sha256=_digest(frame)))
     return path, files

@@ -106,10 +106,8 @@ class Design:
         self.people = visits.drop_duplicates("person").set_index("person")[["selection", *PERSON]]
         groups = assign_folds(self.people["selection"], setup.train, setup.folds, setup.seed)
         inputs, targets = split.inputs, measured(split.targets)
-        last_input = inputs.groupby("person")["month"].last().to_numpy()
-        targets = targets.assign(
-            horizon=targets["month"] - last_input[targets["person"]], group=groups[targets["person"]]
-        )
+        month, dx = inputs.groupby("person")[["month", "dx"]].last().to_numpy()[targets["person"]].T
+        targets = targets.assign(horizon=targets["month"] - month, origin_dx=dx, group=groups[targets["person"]])
         halves, inside = Panel(for_models(inputs), split.held_out, task=self.task), np.flatnonzero(groups != EXTERNAL)
         self.test_sets: list[TestSet] = []
         for cohort in setup.train + setup.test:

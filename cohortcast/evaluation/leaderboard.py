@@ -6,11 +6,14 @@ from dataclasses import dataclass
 import pandas as pd
 
 from cohortcast.console.printing import SIMULATED, frame_as_text
+from cohortcast.evaluation.slices import WITHOUT_DEMENTIA
 from cohortcast.evaluation.stored_runs import read_runs
 from cohortcast.models.paper import stored_task
 from cohortcast.models.task import DIAGNOSIS, Task
 from cohortcast.schema import store
 from cohortcast.schema.connections import Connection, identifier, literal
+
+_KEY = ["run", "model", "cohort"]
 
 
 @dataclass
@@ -22,10 +25,17 @@ class Benchmarked:
     simulated: bool
     notes: list[str]
     failures: dict[str, str]
+    # Each model's mAUC among the people who had no dementia at the origin of their forecasts.
+    without_dementia: pd.DataFrame
 
     def __str__(self) -> str:
         title = f"Run '{self.run}'" + (f": {SIMULATED}" if self.simulated else "")
-        board = self.leaderboard if "," in self.run else self.leaderboard.drop(columns="run")
+        board = self.leaderboard
+        if len(self.without_dementia):
+            found = board[_KEY].merge(self.without_dementia, how="left")["mauc"]
+            board = board.copy()
+            board.insert(list(board).index("mauc") + 1, f"mauc_{WITHOUT_DEMENTIA}", found)
+        board = board if "," in self.run else board.drop(columns="run")
         notes = [note for note in self.notes if not any(text.startswith(note) for text in self.failures.values())]
         return "\n".join([title, frame_as_text(board), *self.failures.values(), *notes])
 
@@ -34,17 +44,37 @@ def summarise(db: store.Database, names: list[str], failures: dict[str, str]) ->
     with store.read(db) as con:
         records = [record for name, record in read_runs(con).items() if name in names]
         board = read_leaderboard(con, names, stored_task(records[0]["settings"]))
+        harder = read_leaderboard(con, names, Task((DIAGNOSIS,)), WITHOUT_DEMENTIA).dropna()
     notes = list(dict.fromkeys(note for record in records for note in record["notes"]))
-    return Benchmarked(",".join(names), board, any(record["simulated"] for record in records), notes, failures)
+    simulated = any(record["simulated"] for record in records)
+    return Benchmarked(",".join(names), board, simulated, notes, failures, harder)
 
 
-def read_leaderboard(con: Connection, runs: Sequence[str], task: Task) -> pd.DataFrame:
+def ranked_models(con: Connection, run: str, settings: dict) -> list[str]:
+    """The trained models, by their scores on the training cohorts' test folds, which played no part in tuning.
+
+    Those that forecast the most targets come first, and then those whose errors are nearest the least.
+    """
+    query = """
+        WITH errors AS (
+            SELECT model, avg(if(metric = 'mauc', 1 - value, value) ORDER BY cohort, fold) + 1e-9 AS error
+                , min(error) OVER (PARTITION BY metric) AS least
+            FROM scores SEMI JOIN fitted_models USING (run, model)
+            WHERE run = $1 AND analysis = 'overall' AND list_contains($2, cohort) AND list_contains($3, metric)
+            GROUP BY model, metric
+        )
+        SELECT model FROM (SELECT DISTINCT model FROM fitted_models WHERE run = $1) LEFT JOIN errors USING (model)
+        GROUP BY model ORDER BY count(error) DESC, round(avg(error / least), 9), model"""
+    return store.column(con, query, run, settings.get("train", []), stored_task(settings).metrics)
+
+
+def read_leaderboard(con: Connection, runs: Sequence[str], task: Task, analysis: str = "overall") -> pd.DataFrame:
     """As the view `leaderboard`, with a column for each target, and the best at the first target first."""
     columns = ", ".join(
         f"avg(value ORDER BY fold) FILTER (metric = {literal(metric)}) AS {identifier(metric)}"
         for metric in task.metrics
     )
     best = f"{identifier(task.metrics[0])} {'DESC' if task.targets[0] == DIAGNOSIS else 'ASC'}"
-    query = f"""SELECT run, model, cohort, {columns} FROM scores WHERE analysis = 'overall' AND list_contains(?, run)
+    query = f"""SELECT run, model, cohort, {columns} FROM scores WHERE analysis = ? AND list_contains(?, run)
         GROUP BY run, model, cohort ORDER BY run, cohort, {best}, model"""
-    return con.execute(query, [list(runs)]).df()
+    return con.execute(query, [analysis, list(runs)]).df()

@@ -23,17 +23,28 @@ MISSING = {
 
 def describe_cohorts(visits: pd.DataFrame, cohorts: list[str], seed: int) -> pd.DataFrame:
     described = {cohort: dict(_characteristics(visits[visits["selection"] == cohort])) for cohort in cohorts}
-    reference, rows = described[cohorts[0]], []
+    # One person's visits are not independent, so what is missing is tested as each person's share.
+    samples = {
+        cohort: own | _missing_shares(visits[visits["selection"] == cohort]) for cohort, own in described.items()
+    }
+    reference, rows = samples[cohorts[0]], []
     for cohort, characteristics in described.items():
         for position, (name, values) in enumerate(characteristics.items()):
             count = sum(values) if isinstance(values, tuple) else len(values)
             if count:
                 row = {"cohort": cohort, "characteristic": name, "position": position, "n": count}
-                tested = _test(reference[name], values, seed) if cohort != cohorts[0] else {}
+                tested = _test(reference[name], samples[cohort][name], seed) if cohort != cohorts[0] else {}
                 rows.append(row | {"summary": _summary(name, values), "reference_cohort": cohorts[0]} | tested)
     tested_rows = [row | {"family": "cohort description"} for row in rows if "p_value" in row]
     frames = [with_q_values(tested_rows), pd.DataFrame([row for row in rows if "p_value" not in row])]
     return pd.concat([frame for frame in frames if len(frame)]).drop(columns="family", errors="ignore")
+
+
+def _missing_shares(visits: pd.DataFrame) -> dict[str, Characteristic]:
+    return {
+        name: visits[columns].isna().all(axis=1).groupby(visits["person"]).mean().to_numpy()
+        for name, columns in MISSING.items()
+    }
 
 
 def chi_square(a: tuple[int, ...], b: tuple[int, ...]) -> float | None:
@@ -49,7 +60,7 @@ def _test(reference: Characteristic, values: Characteristic, seed: int) -> dict:
     if isinstance(values, tuple):
         p_value = chi_square(tuple(reference), values)
         return {} if p_value is None else {"test": "chi-square", "p_value": p_value}
-    if not len(reference):
+    if not len(reference) or not np.ptp(np.concatenate([reference, values])):
         return {}
     return {"test": "permutation", "p_value": mean_difference_test(np.asarray(reference), values, seed)}
 

@@ -27,7 +27,8 @@ Tables = list[tuple[str, pd.DataFrame]]
 def tabulate(design: Design, results: Results, whole: list[Slice]) -> tuple[Tables, list[str]]:
     """The rows of the models in `results`, and the notes for the user. The slices may hold their rivals too."""
     first_visits = design.visits.drop_duplicates("person")
-    scored, compared = judge(all_slices(whole, first_visits), results, design.setup.folds, design.setup.seed)
+    judged = judge(all_slices(whole, first_visits), results, design.setup.folds, design.setup.seed)
+    scored = judged.pop("scores")
     overall = {at: part.of(results) for at, part in enumerate(whole) if part.analysis == "overall"}
     folds = [fold for model in results.values() for fold in model]
     tables = [
@@ -36,7 +37,7 @@ def tabulate(design: Design, results: Results, whole: list[Slice]) -> tuple[Tabl
         *prediction_rows([design.test_sets[at].targets for at in overall], overall.values()),
         ("scores", scored[scored["analysis"] != "importance"]),
         ("importances", importances(scored, design.task.metrics)),
-        ("comparisons", compared),
+        *judged.items(),
     ]
     notes = [note for at, part in overall.items() for note in (*explain_gaps(part), *_remarks(results, at, part))]
     return tables, [*_failed_trials(results), *notes, *design.notes]
@@ -48,20 +49,23 @@ def design_rows(design: Design) -> Tables:
     return [("splits", design.splits()), ("cohort_comparisons", described)]
 
 
-def judge(parts: Iterable[Slice], models: Collection[str], folds: int, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """These models' scores, and their comparisons with each other and with those before them in a slice."""
-    scores, comparisons = [], []
+def judge(parts: Iterable[Slice], models: Collection[str], folds: int, seed: int) -> dict[str, pd.DataFrame]:
+    """By table: these models' scores, and their comparisons with each other and with those before them in a slice."""
+    scores, intervals, comparisons = [], [], []
     for part in parts:
-        scored = score_slice(part)
+        scored, ends = score_slice(part)
         if len(own := scored[scored["model"].isin(list(models))]):
             scores.append(own)
-            comparisons += compare_slice(part, scored, folds, seed) if part.analysis != "importance" else []
+            if part.analysis != "importance":
+                intervals.append(ends[ends["model"].isin(list(models))])
+                comparisons += compare_slice(part, scored, folds, seed)
     if not scores:
         names = ", ".join(target.name for target in part.task.targets)
         raise UserError(
             f"Nothing could be scored. No target visit has a value of {names}, or too few people have one to train on."
         )
-    return pd.concat(scores), with_q_values([row for row in comparisons if row["model_b"] in models])
+    compared = with_q_values([row for row in comparisons if row["model_b"] in models])
+    return {"scores": pd.concat(scores), "score_intervals": pd.concat(intervals), "comparisons": compared}
 
 
 def _trials(fold: FoldResult) -> Iterator[dict]:

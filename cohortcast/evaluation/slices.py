@@ -12,6 +12,7 @@ from cohortcast.models.task import Task
 from cohortcast.schema.catalogue import DIAGNOSES
 
 YEARS = 6
+WITHOUT_DEMENTIA = "without_dementia"
 # A model's forecast columns, each as (fold, target). In a training cohort a target has one fold, so one row.
 Answer = dict[str, np.ndarray]
 
@@ -54,7 +55,7 @@ class Slice:
 
 def truth_of(targets: pd.DataFrame, task: Task) -> dict[str, np.ndarray]:
     names = ("person", "group", "horizon", *(target.column for target in task.targets))
-    return {name: targets[name].to_numpy() for name in names}
+    return {name: targets[name].to_numpy() for name in (*names, "origin_dx") if name in targets}
 
 
 def whole_slices(design: Design, results: dict[str, list[FoldResult]]) -> list[Slice]:
@@ -68,7 +69,10 @@ def whole_slices(design: Design, results: dict[str, list[FoldResult]]) -> list[S
 
 
 def all_slices(whole: list[Slice], first_visits: pd.DataFrame) -> Iterator[Slice]:
-    """The whole slices, and the overall ones cut by year and by subgroup. `first_visits` has a row per `person`."""
+    """The whole slices, and the overall ones cut by year, diagnosis at the origin and subgroup.
+
+    `first_visits` has a row per `person`.
+    """
     subgroups = _subgroups(first_visits)
     for part in whole:
         yield part
@@ -76,6 +80,8 @@ def all_slices(whole: list[Slice], first_visits: pd.DataFrame) -> Iterator[Slice
             continue
         years = np.ceil(np.round(part.truth["horizon"] / 12, 9))
         cuts = [(years == year, "year", str(year)) for year in range(1, YEARS + 1)]
+        # Telling that dementia stays is easy, and flatters the overall score.
+        cuts.append((part.truth["origin_dx"] < DIAGNOSES.index("DEM"), WITHOUT_DEMENTIA, "all"))
         for name, labels in subgroups.items():
             own = labels.iloc[part.truth["person"]]
             cuts += [

@@ -54,10 +54,14 @@ def submit_answers(con: Connection, record: dict, model: str, file: str, given: 
         _require_complete(file, own, part, answered)
         forecast = task.frame(own.reindex(columns=PROBABILITIES), dict(own.dropna(axis=1).items()))
         part.answers[model] = as_answer(forecast, len(part.truth["person"]), list(forecast.columns))
-    parts = all_slices(slices, _first_visits(con, tested, task))
-    scored, compared = judge(parts, [model], folds, record["seed"])
+    people = pd.concat(tested).drop_duplicates("person")[PERSON]
+    visits = read_visits(con, list(people["cohort"].unique()), task=task)
+    for targets, part in zip(tested, slices, strict=True):
+        part.truth["origin_dx"] = _origin_diagnoses(targets, visits)
+    first_visits = people.merge(visits.drop_duplicates("person"), how="left")
+    judged = judge(all_slices(slices, first_visits), [model], folds, record["seed"])
     own_slices = [part.of([model]) for part in slices]
-    tables = [*prediction_rows(tested, own_slices), ("scores", scored), ("comparisons", compared)]
+    tables = [*prediction_rows(tested, own_slices), *judged.items()]
     notes = [note for part in own_slices for note in explain_gaps(part)]
     add_models(con, record, [model], tables, notes, {"submitted": [model]})
 
@@ -123,8 +127,9 @@ def _refuse(file: str, rows: pd.DataFrame, is_wrong: np.ndarray, problem: str) -
         raise UserError(f"{file}, line {lines.min()}: {problem}. {len(lines):,} row(s) are like this.")
 
 
-def _first_visits(con: Connection, tested: list[pd.DataFrame], task: Task) -> pd.DataFrame:
-    """Each tested person's first usable visit, for the subgroups."""
-    people = pd.concat(tested).drop_duplicates("person")[PERSON]
-    visits = read_visits(con, list(people["cohort"].unique()), task=task)
-    return people.merge(visits.drop_duplicates("person"), how="left")
+def _origin_diagnoses(targets: pd.DataFrame, visits: pd.DataFrame) -> np.ndarray:
+    """For each target, the latest diagnosis by the visit that it was forecast from."""
+    origins = targets.assign(origin=targets["month"] - targets["horizon"]).drop_duplicates("person")
+    known = origins[["person", *PERSON, "origin"]].merge(visits[[*PERSON, "month", "dx"]])
+    latest = known[known["month"] <= known["origin"] + 1e-6].groupby("person")["dx"].last()
+    return targets["person"].map(latest).to_numpy(float)

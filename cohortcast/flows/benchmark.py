@@ -124,14 +124,14 @@ def benchmark(
     with store.read_current(db) as con:
         finished = read_runs(con, ["benchmark"])
     series = _leaving_out(asked, run or "benchmark") if leave_one_out else {run: asked}
-    if models is not None and series and series.keys() <= finished.keys():
-        records = {str(name): finished[str(name)] for name in series}
-        if lacking := [name for name, record in records.items() if chosen.keys() - _settled(record, leave_one_out)]:
-            for name in lacking:
-                joining.require_agreeing(records[name], series[name], budget)
-            for name in lacking:
-                _join(db, records[name], replace(training))
-            return summarise(db, list(records), training.errors)
+    if models is not None and series.keys() <= finished.keys():
+        joined = [(finished[str(name)], own) for name, own in series.items()]
+        if lacking := [(record, own) for record, own in joined if chosen.keys() - _settled(record, leave_one_out)]:
+            for record, own in lacking:
+                joining.require_agreeing(record, own, budget)
+            for record, _ in lacking:
+                _join(db, record, replace(training))
+            return summarise(db, [record["run"] for record, _ in joined], training.errors)
     _check_cohorts(asked.train, asked.test, leave_one_out)
     if harmonise and not (asked.test or leave_one_out):
         raise UserError("--harmonise moves the volumes of other cohorts. Name one with --test, or leave it out.")

@@ -13,7 +13,7 @@ from cohortcast.schema import store
 
 @checked
 def export(run: str, model: Model | None, file: str | os.PathLike[str], *, db: store.Database = None) -> dict:
-    """Write a run's fold models of one model (None: the best in validation), and return the model card.
+    """Write a run's fold models of one model (None: the best in cross-validation), and return the model card.
 
     Examples
     --------

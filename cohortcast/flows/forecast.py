@@ -69,7 +69,7 @@ def forecast(
     cohort
         Whom to forecast: a cohort or a selection. One visit is enough.
     run, model
-        A benchmark, whose fold models are averaged. By default, its model with the best validation score.
+        A benchmark, whose fold models are averaged. By default, its best model in cross-validation.
     from_
         An exported model file, in place of `run`.
     months

@@ -92,9 +92,9 @@ def recalibrate(
             name: found[name].to_numpy()[~used] for name in ("person", *(target.column for target in task.targets))
         }
         scored = [
-            (when, *row)
+            (when, own.metric, own.value, own.people)
             for when, forecast in [("before", before), ("after", calibration.apply(fitted, before, pairs, task))]
-            for row in score(truth, {k: v.to_numpy()[~used] for k, v in forecast.items()}, task, full=True)
+            for own in score(truth, {k: v.to_numpy()[~used] for k, v in forecast.items()}, task, full=True)
         ]
         scores = _side_by_side(scored, 1)
         shared = _side_by_side(scored, FEWEST).to_dict("records")

@@ -18,6 +18,7 @@ from cohortcast.dataset.features import months_ahead, panel_for, read_visits
 from cohortcast.dataset.selections import PERSON
 from cohortcast.dataset.targets import require_same_meanings
 from cohortcast.errors import UserError, require_known, some
+from cohortcast.evaluation.leaderboard import ranked_models
 from cohortcast.evaluation.values import in_rows, value_columns
 from cohortcast.models import calibration
 from cohortcast.models.ensemble import average_forecast
@@ -52,18 +53,16 @@ class StoredModel:
 
     @classmethod
     def read(cls, con: Connection, run: str, model: Model | None) -> "StoredModel":
-        """With no `model`, the one with the best validation score among those that forecast the most."""
+        """With no `model`, the best in cross-validation."""
         require_known("run", run, store.column(con, "SELECT run FROM runs WHERE kind <> 'conversion' ORDER BY run"))
-        ranking = """SELECT model FROM fitted_models WHERE run = ? GROUP BY model
-            ORDER BY round(avg(validation_score), 9), model"""
-        names = store.column(con, ranking, run)
-        name, kind = (model or names[0], None) if isinstance(model, str | None) else get_model(model)
         record = store.rows(con, "FROM runs WHERE run = ?", run)[0]
-        if name in json.loads(record["settings"]).get("submitted", ()):
+        names = ranked_models(con, run, settings := json.loads(record["settings"]))
+        name, kind = (model or names[0], None) if isinstance(model, str | None) else get_model(model)
+        if name in settings.get("submitted", ()):
             raise UserError(
                 f"{name} was built elsewhere, so only its answers are here. Choose from: {some(names, 20)}."
             )
-        if name not in names and name in json.loads(record["settings"]).get("requested", ()):
+        if name not in names and name in settings.get("requested", ()):
             raise UserError(f"{name} failed in the run '{run}', so it was not stored. Choose from: {some(names, 20)}.")
         require_known(f"model of the run '{run}'", name, names)
         archives = "SELECT archive FROM fitted_models WHERE run = ? AND model = ? ORDER BY fold"

@@ -26,7 +26,7 @@ def calibrate(forecast: pd.DataFrame, pairs: pd.DataFrame, task: Task = PAPER, *
     for target in task.continuous:
         name, truth = target.name, pairs[target.answer].to_numpy()
         rows = ~np.isnan(truth) & forecast[name].notna().to_numpy()
-        if pairs["person"][rows].nunique() < FEWEST:
+        if (people := pairs["person"][rows].nunique()) < FEWEST:
             continue
         if shift:
             found[name] = _fit_shift(target, forecast[name].to_numpy()[rows], truth[rows], years_ahead(pairs)[rows])
@@ -36,8 +36,8 @@ def calibrate(forecast: pd.DataFrame, pairs: pd.DataFrame, task: Task = PAPER, *
                 error = truth[rows] - moved[name]
                 reach = moved[f"{name}_upper{suffix}"].where(error > 0, moved[f"{name}_lower{suffix}"]) - moved[name]
                 ratios = error.abs() / reach.abs().clip(lower=1e-9)
-                # The conformal quantile, which allows for the size of the sample.
-                share = min(1.0, level * (1 + 1 / rows.sum()))
+                # The conformal quantile, which allows for the size of the sample. One person's visits err alike.
+                share = min(1.0, level * (1 + 1 / people))
                 found[f"{name}_width{suffix}"] = [float(np.clip(np.quantile(ratios, share), 0.3, 5))]
     return found
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cohortcast.evaluation.scores import OF_CLASSES
 from cohortcast.models.paper import wording
 from cohortcast.reporting.benchmark import Benchmark
 from cohortcast.reporting.disclosure import FEWEST, pooled, rounded, sides_sql
@@ -13,7 +14,9 @@ from cohortcast.reporting.selections import by_selection
 
 
 def analysis_sections(run: Benchmark) -> list[Section]:
-    labels = {"brier": "Brier", "calibration_error": "calibration error"}
+    labels = {"brier": "Brier", "calibration_error": "calibration error"} | {
+        metric: f"of {name}" for metric, name in OF_CLASSES.items()
+    }
     for target in run.task.continuous:
         about = {"coverage": "in 90%", "coverage_50": "in 50%", "width": "90% width"}
         labels |= {target.metric_of(name): f"{wording(target).title} {words}" for name, words in about.items()}

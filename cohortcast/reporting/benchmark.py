@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from cohortcast.evaluation.scores import OF_DIAGNOSIS
 from cohortcast.models.paper import PAPER, stored_task, wording
 from cohortcast.models.task import Target
 from cohortcast.reporting.characteristics import Described
@@ -15,8 +16,6 @@ from cohortcast.reporting.plots import colours
 from cohortcast.reporting.selections import by_selection
 from cohortcast.schema.catalogue import RATIOS
 from cohortcast.schema.store import Connection
-
-OF_DIAGNOSIS = ["mauc", "bca", "brier", "calibration_error"]
 
 
 class Metric(NamedTuple):
@@ -47,9 +46,12 @@ class Benchmark:
         self.cohorts, self.colours = self.settings["train"] + self.settings["test"], colours(self.settings["models"])
         self.described = {cohort: Described(con, self.name, cohort) for cohort in self.cohorts}
         stored = self.frame(
-            """SELECT model, cohort, analysis, stratum, metric, avg(value) AS value, min(people) AS smallest_fold
+            """SELECT model, cohort, analysis, stratum, metric, avg(value) AS value
                 , CASE WHEN list_contains($2, cohort) THEN sum(people) ELSE max(people) END::INTEGER AS people
-            FROM scores WHERE run = $1 GROUP BY model, cohort, analysis, stratum, metric ORDER BY ALL""",
+                , any_value(ci_lower) AS ci_lower, any_value(ci_upper) AS ci_upper
+            FROM scores LEFT JOIN (SELECT * EXCLUDE (value) FROM score_intervals)
+                USING (run, model, cohort, analysis, stratum, metric)
+            WHERE run = $1 GROUP BY model, cohort, analysis, stratum, metric ORDER BY ALL""",
             self.settings["train"],
         )
         scored = stored.groupby("cohort")["people"].max()
@@ -81,27 +83,24 @@ class Benchmark:
         return None
 
     def _judged(self, scores: pd.DataFrame) -> pd.DataFrame:
-        """With whether each score rests on `enough` people, and whether it does so `by_fold` too."""
+        """With whether each score rests on `enough` people."""
         # A score of diagnoses sets at least two groups against each other.
         groups = self.frame(
-            f"""SELECT cohort, fold, count(*) FILTER (people >= {FEWEST}) >= 2 AS two FROM (
-                SELECT cohort, fold, true_diagnosis, count(DISTINCT participant_id) AS people
+            f"""SELECT cohort, count(*) FILTER (people >= {FEWEST}) >= 2 AS two FROM (
+                SELECT cohort, true_diagnosis, count(DISTINCT participant_id) AS people
                 FROM {by_selection("predictions")} WHERE run = $1 AND true_diagnosis IS NOT NULL
-                GROUP BY cohort, true_diagnosis, ROLLUP (fold)
+                GROUP BY cohort, true_diagnosis
             ) GROUP BY ALL"""
         )
         # Once a cohort's rows are removed, only its baseline diagnoses are left to go by.
         two = {name: sorted(own.diagnoses.values())[-2] >= FEWEST for name, own in self.described.items()}
-        two |= groups[groups["fold"].isna()].set_index("cohort")["two"].to_dict()
-        two_by_fold = groups.groupby("cohort")["two"].all()
+        two |= groups.set_index("cohort")["two"].to_dict()
         cohorts, other = scores["cohort"], ~scores["metric"].isin(OF_DIAGNOSIS)
         needed = np.where(other, FEWEST, 2 * FEWEST)
         return scores.assign(
             enough=(scores["people"] >= needed)
             & (other | cohorts.isin([name for name in two if two[name]]))
             & ~cohorts.isin(list(self.withheld)),
-            # All folds or none, since the others and their mean would give a small one.
-            by_fold=(scores["smallest_fold"] >= needed) & (other | cohorts.isin(two_by_fold.index[two_by_fold])),
         )
 
     def frame(self, query: str, *parameters: object) -> pd.DataFrame:

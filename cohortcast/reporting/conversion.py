@@ -39,11 +39,15 @@ def conversion_section(con: Connection, record: dict, counts: dict[str, list[int
         ) GROUP BY ALL HAVING min(people) >= {FEWEST}"""
     )
     stored = frame(
-        """SELECT conversion_summary.* EXCLUDE (run), auc_sd FROM conversion_summary JOIN (
+        """SELECT own.* EXCLUDE (run), auc_sd, ci_lower AS auc_lower_95, ci_upper AS auc_upper_95
+        FROM conversion_summary AS own JOIN (
             SELECT run, cohort, population, horizon_months, model, features, stddev(value) AS auc_sd
             FROM conversion_scores WHERE run = $1 AND metric = 'auc' GROUP BY ALL
         ) USING (run, cohort, population, horizon_months, model, features)
-        ORDER BY cohort, population, horizon_months, auc DESC"""
+        LEFT JOIN (FROM score_intervals WHERE metric = 'auc') AS ends
+            ON (ends.run, ends.model, ends.cohort) = (own.run, own.model, own.cohort)
+            AND stratum = format('{}, {} months, {}', population, horizon_months, features)
+        ORDER BY own.cohort, population, horizon_months, auc DESC"""
     )
     summary = stored.merge(large)
     tests = frame(

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
 from cohortcast.evaluation.leaderboard import read_leaderboard
+from cohortcast.evaluation.scores import OF_DIAGNOSIS
+from cohortcast.evaluation.slices import WITHOUT_DEMENTIA
 from cohortcast.models.paper import PAPER
-from cohortcast.reporting.benchmark import OF_DIAGNOSIS, Benchmark
+from cohortcast.reporting.benchmark import Benchmark
 from cohortcast.reporting.disclosure import FEWEST, HIDDEN, rounded
 from cohortcast.reporting.page import Block, Plot, Section, Table
 from cohortcast.reporting.plots import panels
@@ -23,6 +24,7 @@ def answer_section(run: Benchmark) -> Section:
             "metric": label,
             "best model": ranking.index[0],
             "score": ranking.iloc[0] * factor,
+            "95% interval": _interval(run, cohort, metric, ranking.index[0]),
         }
         if len(ranking) > 1:
             test = run.tests.get((cohort, metric, frozenset(ranking.index[:2])))
@@ -48,16 +50,23 @@ def answer_section(run: Benchmark) -> Section:
     )
 
 
+def _interval(run: Benchmark, cohort: str, metric: str, model: str) -> str:
+    own = run.overall.set_index(["cohort", "metric", "model"]).loc[cohort, metric, model]
+    ends = own[["ci_lower", "ci_upper"]].astype(float) * run.metrics[metric].factor
+    return "" if ends.isna().any() else "{:.3g} to {:.3g}".format(*ends)
+
+
 def score_section(run: Benchmark) -> Section:
-    folds = run.frame(
-        "SELECT model, cohort, metric, value FROM scores WHERE run = $1 AND analysis = 'overall' ORDER BY fold"
-    )
     published = _masked(
         run, run.frame("FROM reference_comparison WHERE run = $1 AND $2", run.task.targets == PAPER.targets)
     )
-    blocks: list[Block] = [_spread(run, cohort, folds, published) for cohort in run.cohorts if run.metrics_of(cohort)]
+    blocks: list[Block] = [_spread(run, cohort, published) for cohort in run.cohorts if run.metrics_of(cohort)]
     board = read_leaderboard(run.con, [run.name], run.task).drop(columns="run")
     board = board.assign(**{name: board[name] * metric.factor for name, metric in run.metrics.items()})
+    harder = run.means[(run.means["analysis"] == WITHOUT_DEMENTIA) & (run.means["metric"] == "mauc")]
+    if len(harder):
+        found = board[["model", "cohort"]].merge(harder, how="left")["value"]
+        board.insert(list(board).index("mauc") + 1, "mAUC without dementia at the origin", found)
     board = _masked(run, board).rename(columns={metric: label for metric, (label, _, _) in run.metrics.items()})
     blocks.append(Table("Leaderboard: the means over folds.", board, True))
     caption = (
@@ -91,27 +100,25 @@ def _notes(run: Benchmark) -> Iterator[str]:
             yield f"The {metric} of {cohort} is {HIDDEN}: it takes {needs}."
 
 
-def _spread(run: Benchmark, cohort: str, folds: pd.DataFrame, published: pd.DataFrame) -> Plot:
+def _spread(run: Benchmark, cohort: str, published: pd.DataFrame) -> Plot:
     metrics, models = run.metrics_of(cohort), list(run.colours)
     shown = [run.metrics[metric] for metric in metrics]
     titles = [f"{own.label}, {'higher' if own.higher_is_better else 'lower'} is better" for own in shown]
     figure, axes = panels(titles, height=0.95 + 0.24 * len(models), left=1.15, share_y=True)
-    own, theirs = folds[folds["cohort"] == cohort], published[published["cohort"] == cohort].set_index("model")
+    theirs = published[published["cohort"] == cohort].set_index("model")
     means = run.overall[(run.overall["cohort"] == cohort) & run.overall["metric"].isin(metrics)]
     for metric, panel in zip(metrics, axes, strict=True):
         factor = run.metrics[metric].factor
         for at, model in enumerate(models):
             for mean in means[(means["model"] == model) & (means["metric"] == metric)].itertuples():
-                if mean.by_fold:
-                    values = own["value"][(own["model"] == model) & (own["metric"] == metric)].to_numpy() * factor
-                    panel.plot(values, np.full(len(values), at), "o", ms=4, mew=0, alpha=0.4, color=run.colours[model])
+                panel.plot([mean.ci_lower * factor, mean.ci_upper * factor], [at, at], lw=1.5, color=run.colours[model])
                 panel.plot(mean.value * factor, at, "|", ms=14, mew=2.5, color=run.colours[model])
             if model in theirs.index:
                 panel.plot(theirs.loc[model, f"reference_{metric}"] * factor, at, "D", ms=5, mfc="none", color="black")
         panel.set(yticks=range(len(models)), yticklabels=models, ylim=(len(models) - 0.5, -0.5))
     return Plot(
-        f"Scores on {run.label(cohort)}. A dot is a fold and a bar their mean"
-        + "; folds of too few people have no dots" * (not means["by_fold"].all())
+        f"Scores on {run.label(cohort)}. A bar is the mean over folds"
+        + ", and a line its 95% interval over people" * bool(means["ci_lower"].notna().any())
         + "; a diamond is the published score" * bool(len(theirs))
         + ".",
         figure,

@@ -84,7 +84,9 @@ def _significance() -> list[sa.Column]:
 
 def _stratum() -> list[sa.Column]:
     return [
-        column("analysis", "text", "overall, input_visits, year, ad_only or subgroup"),
+        column(
+            "analysis", "text", "overall, without_dementia (at the origin), input_visits, year, ad_only or subgroup"
+        ),
         column("stratum", "text", "The part of the analysis, such as a year; 'all' if it has only one"),
         column("metric", "text", f"What is measured, such as mauc, bca, {' or '.join(L2C_ERRORS)}"),
     ]
@@ -163,6 +165,20 @@ table(
     *_stratum(),
     column("value", "number", "The metric's value", required=True),
     column("people", "integer", "The number of people behind it", required=True),
+)
+
+table(
+    "score_intervals",
+    "One row per score of a model on a cohort: its mean over folds or splits, with a 95% interval over people",
+    "run model cohort analysis stratum metric",
+    *_forecaster(),
+    cohort(),
+    column("analysis", "text", "As in scores, or conversion"),
+    column("stratum", "text", "As in scores; in a conversion study, its population, horizon and features"),
+    column("metric", "text", "What is measured"),
+    column("value", "number", "The mean", required=True),
+    column("ci_lower", "number", "Lower end of the interval; NULL if no fold has two people"),
+    column("ci_upper", "number", "Upper end of the interval"),
 )
 
 table(

@@ -141,7 +141,8 @@ def _forget_summaries(con: Connection, cohort: str, ids: list[str]) -> None:
     for run, name, nobody_else in runs.fetchall():
         ours = "WHERE run = $1 AND cohort = $2"
         fewest = store.column(con, f"SELECT min(n) FROM cohort_comparisons {ours}", run, name)[0] or 0
-        for table in ["cohort_comparisons"] * (fewest < _FEWEST_DESCRIBED) + ["scores", "comparisons"] * nobody_else:
+        scored = ["scores", "score_intervals", "comparisons"] * nobody_else
+        for table in ["cohort_comparisons"] * (fewest < _FEWEST_DESCRIBED) + scored:
             con.execute(f"DELETE FROM {table} {ours}", [run, name])
 
 

@@ -63,6 +63,7 @@ def upgrade() -> None:
     _add_measures()
     _add_selections()
     _add_scales()
+    _add_intervals()
     _add_harmonisations()
     _pack_markers()
     _reword()
@@ -298,6 +299,25 @@ def _add_harmonisations() -> None:
         "standing_forecasts",
         sa.Column("factors", sa.String, comment="Under --harmonise, what each cohort's volumes are multiplied by, as JSON"),
     )
+
+
+def _add_intervals() -> None:
+    op.create_table(
+        "score_intervals",
+        _key("run", "The run's name"),
+        _key("model", "The model's name"),
+        _key("cohort", _COHORT),
+        _key("analysis", "As in scores, or conversion"),
+        _key("stratum", "As in scores; in a conversion study, its population, horizon and features"),
+        _key("metric", "What is measured"),
+        sa.Column("value", sa.Double, nullable=False, comment="The mean"),
+        sa.Column("ci_lower", sa.Double, comment="Lower end of the interval; NULL if no fold has two people"),
+        sa.Column("ci_upper", sa.Double, comment="Upper end of the interval"),
+        sa.PrimaryKeyConstraint("run", "model", "cohort", "analysis", "stratum", "metric"),
+        comment="One row per score of a model on a cohort: its mean over folds or splits, with a 95% interval over people",
+    )
+    for table in ("scores", "comparisons"):
+        op.execute(f"COMMENT ON COLUMN {table}.analysis IS 'overall, without_dementia (at the origin), input_visits, year, ad_only or subgroup'")
 
 
 def _add_other_targets() -> None:

@@ -5,13 +5,10 @@ from itertools import permutations
 import numpy as np
 
 
-def auc(positives: np.ndarray, negatives: np.ndarray) -> float:
-    """The chance that a positive scores above a negative, a tie counting as half."""
-    if not (len(positives) and len(negatives)):
-        return np.nan
-    ordered = np.sort(negatives)
-    beaten = np.searchsorted(ordered, positives, "left").sum() + np.searchsorted(ordered, positives, "right").sum()
-    return float(beaten / (2 * len(positives) * len(negatives)))
+def placements(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The share of the others that each score is above, a tie counting as half."""
+    ordered = np.sort(others)
+    return (np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")) / (2 * len(others))
 
 
 def class_pairs(classes: np.ndarray) -> list[tuple[int, int]]:
@@ -24,7 +21,8 @@ def mauc(classes: np.ndarray, probabilities: np.ndarray) -> float:
     pairs = class_pairs(classes)
     if not pairs or np.isnan(probabilities).any():
         return np.nan
-    return float(np.mean([auc(probabilities[classes == i, i], probabilities[classes == j, i]) for i, j in pairs]))
+    areas = [placements(probabilities[classes == i, i], probabilities[classes == j, i]).mean() for i, j in pairs]
+    return float(np.mean(areas))
 
 
 def bca_credits(classes: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
@@ -44,22 +42,6 @@ def bca(classes: np.ndarray, probabilities: np.ndarray) -> float:
         return np.nan
     absent = sum(not (classes == k).any() for k in range(3))
     return float(bca_credits(classes[known], probabilities[known]).sum() + absent * 0.5 / 6)
-
-
-def brier(classes: np.ndarray, probabilities: np.ndarray) -> float:
-    """The mean squared distance from the probabilities to the truth, from 0 to 2."""
-    return float(((probabilities - (classes[:, None] == np.arange(3))) ** 2).sum(axis=1).mean())
-
-
-def calibration_error(classes: np.ndarray, probabilities: np.ndarray) -> float:
-    """How far the confidence in the likeliest class is from its hit rate, averaged over ten equal bins."""
-    if np.isnan(probabilities).any():
-        return np.nan
-    confidence = probabilities.max(axis=1)
-    gaps = np.bincount(
-        np.minimum(confidence * 10, 9).astype(int), confidence - (probabilities.argmax(axis=1) == classes)
-    )
-    return float(np.abs(gaps).sum() / len(classes))
 
 
 def person_means(person: np.ndarray, values: np.ndarray) -> np.ndarray:

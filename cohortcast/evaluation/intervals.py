@@ -1,0 +1,76 @@
+"""95% intervals over people, for a score that is the mean over folds.
+
+Each score comes with its influence: every person's part of its sampling error. Parts add up over a person's visits
+and folds, and people are independent, so no resampling is needed. The trained models are taken as they are.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import special
+
+# On which scale a score's errors are about normal: a share between 0 and 1, a positive size, or its own.
+Scale = Literal["share", "size", "plain"]
+
+
+class Score(NamedTuple):
+    """`influence` has a part for each row of `person`, and sums to zero. `bias` is the most that noise alone adds."""
+
+    metric: str
+    value: float
+    person: np.ndarray
+    influence: np.ndarray
+    scale: Scale
+    bias: float = 0.0
+
+    @property
+    def people(self) -> int:
+        return int(np.count_nonzero(np.bincount(self.person)))
+
+
+def mean_score(metric: str, person: np.ndarray, values: np.ndarray, scale: Scale) -> Score:
+    mean, people = float(values.mean()), np.count_nonzero(np.bincount(person))
+    # Values lie nearer to their own mean than to the true one.
+    return Score(metric, mean, person, (values - mean) / len(values) * np.sqrt(people / max(people - 1, 1)), scale)
+
+
+def summed(metric: str, parts: Sequence[Score], weight: float = 1) -> Score:
+    """The sum of some scores, times a weight."""
+    person, influence = (np.concatenate([getattr(part, name) for part in parts]) for name in ("person", "influence"))
+    value, bias = weight * np.sum([(part.value, part.bias) for part in parts], axis=0)
+    return Score(metric, value, person, weight * influence, parts[0].scale, bias)
+
+
+def averaged(metric: str, parts: Sequence[Score]) -> Score:
+    return summed(metric, parts, 1 / len(parts))
+
+
+def interval(folds: Sequence[Score]) -> dict[str, float]:
+    """The mean of one metric's scores, with its ends. Those are NaN if no fold has two people."""
+    mean = averaged(folds[0].metric, folds)
+    if max(fold.people for fold in folds) < 2:
+        return {"value": mean.value, "ci_lower": np.nan, "ci_upper": np.nan}
+    squares = np.bincount(mean.person, mean.influence)[np.bincount(mean.person) > 0] ** 2
+    lower, upper = _ends(mean.value, _margin(squares), mean.scale, len(squares))
+    return {"value": mean.value, "ci_lower": max(0.0, lower - mean.bias), "ci_upper": upper}
+
+
+def _margin(squares: np.ndarray) -> float:
+    """Satterthwaite's degrees of freedom are few where a few people, such as the only cases, make the variance."""
+    variance, unsteadiness = squares.sum(), len(squares) * squares.var()
+    freedom = min(len(squares) - 1, 2 * variance**2 / unsteadiness) if unsteadiness else len(squares) - 1
+    return float(special.stdtrit(freedom, 0.975) * np.sqrt(variance))
+
+
+def _ends(value: float, margin: float, scale: Scale, people: int) -> tuple[float, float]:
+    if scale == "share" and 0 < value < 1:
+        reach = margin / (value * (1 - value))
+        return special.expit(special.logit(value) - reach), special.expit(special.logit(value) + reach)
+    if scale == "share":
+        # Nobody was an exception, which among so many people bounds the share of exceptions (Clopper and Pearson).
+        least = 0.025 ** (1 / people)
+        return (least, 1.0) if value >= 1 else (0.0, 1 - least)
+    if scale == "size" and value > 0:
+        return value * np.exp(-margin / value), value * np.exp(margin / value)
+    return value - margin, value + margin

@@ -1,0 +1,48 @@
+"""Forecasts whose true scores are known, for the tests and for benchmarks/intervals.py."""
+
+import numpy as np
+import pandas as pd
+
+from cohortcast.evaluation.scores import score_slice
+from cohortcast.evaluation.slices import Slice
+from cohortcast.models.paper import MMSE
+from cohortcast.models.task import DIAGNOSIS, PROBABILITIES, Task
+
+TASK = Task((DIAGNOSIS, MMSE))
+
+
+def simulated_slice(random, people, folds=5, *, external=False, exaggeration=1.0):
+    """People have one to six visits that err alike. The forecasts are calibrated, but for `exaggeration`."""
+    person = np.repeat(np.arange(people), random.integers(1, 7, people))
+
+    def shared(draw):
+        """A value for each visit, which is the person's own at two thirds of them."""
+        return np.where(random.random(len(person)) < 2 / 3, draw(people)[person], draw(len(person)))
+
+    severity = shared(lambda count: random.normal(size=count))
+    shares = np.exp(np.outer(severity, [-1.5, 0, 1.5]) + np.array([0.5, 0, -1]))
+    shares /= shares.sum(axis=1, keepdims=True)
+    classes = (shared(random.random)[:, None] > shares.cumsum(axis=1)).sum(axis=1).astype(float)
+    found = 25 + (1.5 + (severity > 0.5)) * shared(lambda count: random.standard_t(5, count))
+    shares = shares * [1, 1, exaggeration]
+    answer = dict(zip(PROBABILITIES, (shares / shares.sum(axis=1, keepdims=True)).T, strict=True))
+    reach = 3 + (severity > 0)
+    answer |= {"mmse": np.full(len(person), 25.0), "mmse_lower": 25.0 - reach, "mmse_upper": 25.0 + reach}
+    answer = {name: np.tile(values, (folds if external else 1, 1)) for name, values in answer.items()}
+    truth = {"person": person, "group": person % folds, "dx": classes, "mmse": found}
+    return Slice("c", "overall", "all", external, truth, {"m": answer}, TASK)
+
+
+def intervals(*arguments, **options):
+    return score_slice(simulated_slice(*arguments, **options))[1].set_index("metric")
+
+
+def coverage(trials, people, **options):
+    """The share of trials in which each metric's interval holds its value among 200,000 people."""
+    random = np.random.default_rng(people)
+    truth = intervals(random, 200_000, 1, **options)["value"]
+    if options.get("exaggeration", 1) == 1:
+        truth[truth.index.str.startswith("calibration")] = 0
+    found = pd.concat(intervals(random, people, **options) for _ in range(trials))
+    truths = truth[found.index].to_numpy()
+    return ((found["ci_lower"] <= truths) & (truths <= found["ci_upper"])).groupby("metric").mean()
