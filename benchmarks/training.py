@@ -12,7 +12,8 @@ import xgboost as xgb
 from baselines import fnn_epoch, rnn_epoch, sample_trials
 from common import ingest_simulated, scratch_folder, seconds, show
 
-from cohortcast.evaluation.design import Setup, read_design
+from cohortcast.evaluation.design import Setup
+from cohortcast.evaluation.reading import read_design
 from cohortcast.models.ad_map import ADMap
 from cohortcast.models.boosted import PUBLISHED, L2CXGBnw, L2CXGBw
 from cohortcast.models.fnn import L2CFNN

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from cohortcast.evaluation.intervals import interval
+from cohortcast.evaluation.risk_scores import Outcome, calibration_slope, risk_scores
 from cohortcast.evaluation.scores import score_slice
 from cohortcast.evaluation.slices import Slice
 from cohortcast.models.paper import MMSE
@@ -46,3 +48,30 @@ def coverage(trials, people, **options):
     found = pd.concat(intervals(random, people, **options) for _ in range(trials))
     truths = truth[found.index].to_numpy()
     return ((found["ci_lower"] <= truths) & (truths <= found["ci_upper"])).groupby("metric").mean()
+
+
+def competing(random, people, factor=1.0):
+    """Constant hazards of dementia, which `x` raises, and of death. Follow-up ends at random within 20 years."""
+    x = random.normal(size=people)
+    rates = np.array([np.full(people, np.nan), 0.025 * factor * np.exp(0.9 * x), np.full(people, 0.07)])
+    times = np.vstack([random.uniform(0.2, 20, people), random.exponential(1 / rates[1:])])
+    found = {"target_years": times.min(axis=0), "target_event": times.argmin(axis=0), "target_deaths_known": True}
+    return pd.DataFrame({"person": range(people), "x": x, "dementia": rates[1], "death": rates[2], **found})
+
+
+def risk_intervals(random, people, years=10, *, ignoring_death=False):
+    truth = competing(random, people)
+    total = truth["dementia"] + (0 if ignoring_death else truth["death"])
+    risk, outcome = (truth["dementia"] / total * -np.expm1(-total * years)).to_numpy(), Outcome.after(years, truth)
+    return pd.DataFrame(
+        {own.metric: interval([own]) for own in risk_scores(outcome, risk) + calibration_slope(outcome, risk)}
+    ).T
+
+
+def risk_coverage(trials, people, **options):
+    """The share of trials in which each interval holds the score of the true risks among 300,000 people."""
+    random = np.random.default_rng(people)
+    truth = risk_intervals(random, 300_000)["value"]
+    found = pd.concat(risk_intervals(random, people, **options) for _ in range(trials))
+    truths = truth[found.index].to_numpy()
+    return ((found["ci_lower"] <= truths) & (truths <= found["ci_upper"])).groupby(level=0).mean()

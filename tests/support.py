@@ -11,7 +11,8 @@ from textwrap import dedent
 import pytest
 
 import cohortcast
-from cohortcast.evaluation.design import Setup, read_design
+from cohortcast.evaluation.design import Setup
+from cohortcast.evaluation.reading import read_design
 from cohortcast.schema import store
 from cohortcast.simulate import simulate_cohort
 

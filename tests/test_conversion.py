@@ -229,7 +229,7 @@ def test_risks_are_calibrated_despite_balanced_classes_and_censoring():
     onset, dropout = 6 * np.ceil(random.exponential(1 / hazard) / 6), 6 * random.integers(0, 10, count)
     y = np.where(onset <= np.minimum(dropout, 36), 1, np.where(dropout >= 36, 0, np.nan))
     followed = np.minimum(np.minimum(onset, dropout), 36)
-    risk, remaining, check = estimate_risks(Cases(x, y, followed, np.ones(count, bool), 0))
+    risk, remaining, check = estimate_risks(Cases(x, y, followed / 36, np.full(count, np.nan), np.ones(count, bool), 0))
     truth = 1 - np.exp(-36 * hazard)
     survival = np.prod([1 - ((y == 1) & (followed == t)).sum() / (followed >= t).sum() for t in range(6, 37, 6)])
     assert check["kaplan_meier"] == pytest.approx(1 - survival)
@@ -237,6 +237,18 @@ def test_risks_are_calibrated_despite_balanced_classes_and_censoring():
     assert risk.mean() == pytest.approx(truth.mean(), abs=0.025) and np.nanmean(y) > truth.mean() + 0.06
     assert np.corrcoef(risk, truth)[0, 1] > 0.85
     assert (remaining[followed > 0] < risk[followed > 0]).all()
+    assert check["auc_lower"] > 0.65 and check["calibration_slope_lower"] < 1 < check["calibration_slope_upper"]
+
+
+def test_the_check_of_risks_tells_noise_and_deaths_lower_them():
+    random, count = np.random.default_rng(1), 400
+    x, (onset, death) = random.normal(size=(count, 2)), random.exponential([[2], [1]], (2, count))
+    y = np.where(onset <= np.minimum(death, 1), 1, np.where(death >= 1, 0, np.nan))
+    followed = np.minimum(np.minimum(onset, death), 1)
+    risk, _, check = estimate_risks(Cases(x, y, followed, death, np.ones(count, bool), 0))
+    assert check["auc_lower"] < 0.5 and check["kaplan_meier"] == pytest.approx((y == 1).mean())
+    # With death as censoring it would be 39%.
+    assert risk.mean() == pytest.approx((1 - np.exp(-1.5)) / 3, abs=0.04)
 
 
 def test_only_people_with_mci_now_and_no_outcome_get_a_risk(study):

@@ -11,7 +11,7 @@ from support import ingest_simulated
 import cohortcast
 from cohortcast import UserError
 from cohortcast.dataset.features import months_ahead, read_visits
-from cohortcast.forecasting.standing import StoredModel
+from cohortcast.forecasting.stored_model import StoredModel
 from cohortcast.models import Forecaster, as_forecast
 from cohortcast.schema import store
 

@@ -30,7 +30,7 @@ def fold(simulated_db):
     return design_of(simulated_db).cv.fold(0)
 
 
-@pytest.fixture(scope="module", params=BUILT_IN)
+@pytest.fixture(scope="module", params=[name for name in BUILT_IN if name != "cox"])
 def kind(request):
     model = get_model(request.param)[1]
     if reason := model.unavailable():

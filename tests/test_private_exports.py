@@ -34,7 +34,7 @@ def brief(name):
     return type(f"brief-{name}", (kind,), {"defaults": defaults})
 
 
-MODELS = {name: brief(name) for name in BUILT_IN if not get_model(name)[1].unavailable()}
+MODELS = {name: brief(name) for name in BUILT_IN if name != "cox" and not get_model(name)[1].unavailable()}
 
 
 def contents(path):

@@ -64,8 +64,8 @@ def mapping(adapter: str, db: str | None) -> None:
 def ingest(**arguments: Any) -> None:
     """Load an export into a cohort.
 
-    ADAPTER is table, adni, aibl, oasis2, oasis3, nacc, macc, bids, freesurfer, paquid, an installed
-    plug-in, or the path of a mapping file. PATH is a file, a folder or a zip.
+    ADAPTER is table, adni, aibl, oasis2, oasis3, nacc, macc, bids, freesurfer, paquid, paq1000,
+    paquid2561, threec, an installed plug-in, or the path of a mapping file. PATH is a file, a folder or a zip.
     """
     cohort = shlex.quote(arguments["cohort"])
     show(

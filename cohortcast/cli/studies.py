@@ -64,7 +64,7 @@ def select(**arguments: Any) -> None:
 @option("--trials", type=int, help="Tuning trials per fold.  [default: none for quick, as published for paper]")
 @seed
 @device
-@option("--targets", default="", metavar="T,U", help="diagnosis, or any numeric measures.  [default: the paper's]")
+@option("--targets", default="", metavar="T,U", help="diagnosis, dementia, or any numeric measures.")
 @option("--markers", default="", metavar="A,B", help="More measures for the L2C features, such as adas13,fdg.")
 @option("--landmark", type=float, metavar="MONTHS", help="What is known by then predicts the rest.  [default: half]")
 @option("--harmonise", is_flag=True, help="Put the test cohorts' volumes on the training scale, by first scans.")
@@ -77,7 +77,7 @@ def select(**arguments: Any) -> None:
 def benchmark(**arguments: Any) -> None:
     """Train and compare models, and print the leaderboard.
 
-    The models are carry-forward, l2c-xgbnw, l2c-xgbw, l2c-fnn, minimal-rnn, ad-map, l2c-delta, mixed and any
+    The models are carry-forward, l2c-xgbnw, l2c-xgbw, l2c-fnn, minimal-rnn, ad-map, l2c-delta, mixed, cox and any
     installed plug-in. An interrupted run resumes when the same command is given again. With a finished --run,
     the --models that it lacks join it, under its own settings.
     """

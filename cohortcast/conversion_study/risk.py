@@ -1,55 +1,62 @@
 """Risks of conversion that mean what they say.
 
-A class-balanced forest overstates the risk, and so does leaving out the people with short follow-up.
-So its out-of-fold score enters a discrete-time hazard model of everyone with MCI at baseline, in which
-each person counts for as long as they were followed.
+A class-balanced forest overstates the risk, and so does leaving out the people with short follow-up, or those who die.
+So its out-of-fold score enters Cox models of conversion and of death, in which everyone with MCI at baseline counts
+for as long as they were followed. The horizon is cut into ten steps, which stand for the hazards' ten years.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
-from scipy.special import expit, logit
-from sklearn.linear_model import LogisticRegression
+import pandas as pd
+from scipy.special import logit
 from sklearn.model_selection import StratifiedKFold
 
 from cohortcast.conversion_study.classifiers import forests
+from cohortcast.evaluation.intervals import interval
+from cohortcast.evaluation.risk_scores import Outcome, calibration_slope, risk_scores
+from cohortcast.models.hazards import CENSORED, DEATH, DEMENTIA, YEARS, cumulative_incidence
+from cohortcast.models.parts.proportional import fit_causes, hazards_at
 
 FOLDS = 5
-_STEP_MONTHS = 3
+_RIDGE = 0.1
 
 
 @dataclass
 class Cases:
-    """People with a feature set. `y` is NaN for those with no label; only `baseline` people calibrate."""
+    """People with a feature set. `y` is NaN for those with no label; only `baseline` people calibrate.
+
+    The times are shares of the horizon, from the first MCI visit. `death` is NaN for the living.
+    """
 
     x: np.ndarray
     y: np.ndarray
     followed: np.ndarray
+    death: np.ndarray
     baseline: np.ndarray
     seed: int
 
+    def follow_up(self) -> pd.DataFrame:
+        """As the origins of the time to dementia have it."""
+        died = np.isnan(self.y) & (self.followed <= self.death) & (self.death <= 1)
+        # A label holds at the horizon, though its visit may be a little earlier or later.
+        until = np.select([self.y == 0, self.y == 1, died], [1, self.followed.clip(max=1), self.death], self.followed)
+        event = np.select([self.y == 1, died], [DEMENTIA, DEATH], CENSORED)
+        found = {"target_years": YEARS * until.clip(1e-6), "target_event": event, "target_deaths_known": True}
+        return pd.DataFrame({"person": range(len(event)), **found})
+
 
 def estimate_risks(cases: Cases) -> tuple[np.ndarray, np.ndarray, dict[str, float]]:
-    """Each person's risk, their risk given their follow-up so far, and the check against Kaplan-Meier."""
-    scores, own = logit(_out_of_fold(cases).clip(0.02, 0.98)), cases.baseline
-    # A conversion is never at step 0, at which everyone is at risk.
-    converted, step = cases.y == 1, np.round(cases.followed / _STEP_MONTHS).clip(min=cases.y == 1)
-    steps = np.unique(step[own & converted])
-    person, at = np.nonzero(own[:, None] & (step[:, None] >= steps))
-    design = np.column_stack([scores[person], 10 * np.eye(len(steps))[at]])
-    # The steps' columns are scaled up, so that only the score's slope feels the ridge.
-    slope, *levels = (
-        LogisticRegression(C=10, fit_intercept=False, solver="newton-cholesky")
-        .fit(design, converted[person] & (step[person] == steps[at]))
-        .coef_[0]
-    )
-    free = 1 - expit(slope * scores[:, None] + 10 * np.array(levels))
-    risk, remaining = 1 - free.prod(axis=1), 1 - np.where(steps > step[:, None], free, 1).prod(axis=1)
-    check = {"people": int(own.sum()), "mean_risk": risk[own].mean()} | _kaplan_meier(
-        cases.followed[own], converted[own]
-    )
-    return risk, remaining, check
+    """Each person's risk, their risk given their follow-up so far, and the check on held-out people."""
+    scores, own, follow_up = logit(_out_of_fold(cases).clip(0.02, 0.98))[:, None], cases.baseline, cases.follow_up()
+    hazards = hazards_at(scores, *fit_causes(scores[own], follow_up[own], _RIDGE))
+    to_come = (np.arange(1, YEARS + 1) - YEARS * cases.followed[:, None]).clip(0, 1)
+    check = _held_out_check(scores[own], follow_up[own], cases.seed)
+    return _risk(hazards), _risk(hazards * to_come[:, None]), check
+
+
+def _risk(hazards: np.ndarray) -> np.ndarray:
+    return cumulative_incidence(hazards)[:, 0, -1]
 
 
 def _out_of_fold(cases: Cases) -> np.ndarray:
@@ -64,14 +71,14 @@ def _out_of_fold(cases: Cases) -> np.ndarray:
     return scores
 
 
-def _kaplan_meier(months: np.ndarray, converted: np.ndarray) -> dict[str, float]:
-    curve = stats.ecdf(stats.CensoredData.right_censored(months, ~converted)).cdf
-    share = float(curve.probabilities[-1])
-    if share == 1:
-        return {"kaplan_meier": 1.0, "ci_lower": 0.0, "ci_upper": 1.0}
-    interval = curve.confidence_interval(0.95)
-    return {
-        "kaplan_meier": share,
-        "ci_lower": interval.low.probabilities[-1],
-        "ci_upper": interval.high.probabilities[-1],
-    }
+def _held_out_check(scores: np.ndarray, follow_up: pd.DataFrame, seed: int) -> dict[str, float]:
+    """The mean risk is near the observed share even for noise, so the AUC and the slope are given too."""
+    outcome, risk = Outcome.after(YEARS, follow_up), np.zeros(len(scores))
+    for train, held in StratifiedKFold(FOLDS, shuffle=True, random_state=seed).split(scores, outcome.is_case):
+        risk[held] = _risk(hazards_at(scores[held], *fit_causes(scores[train], follow_up.iloc[train], _RIDGE)))
+    observed = interval([outcome.incidence()])
+    check = {"people": len(risk), "mean_risk": risk.mean(), "kaplan_meier": observed.pop("value")} | observed
+    for own in [risk_scores(outcome, risk)[0], *calibration_slope(outcome, risk)]:
+        value, lower, upper = interval([own]).values()
+        check |= {own.metric: value, f"{own.metric}_lower": lower, f"{own.metric}_upper": upper}
+    return check

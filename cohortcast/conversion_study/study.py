@@ -192,7 +192,8 @@ class Study:
         labels = labels.loc[x.index]
         own = labels["at_baseline"] & labels.index.isin(self.members[self.cohorts[0]])
         y = labels["label"].map({"sMCI": 0, "pMCI": 1}).to_numpy(float)
-        return labels, Cases(x.to_numpy(float), y, labels["followed_months"].to_numpy(), own.to_numpy(), seed)
+        followed, death = (labels[name].to_numpy(float) / horizon for name in ("followed_months", "death_months"))
+        return labels, Cases(x.to_numpy(float), y, followed, death, own.to_numpy(), seed)
 
     def record_risks(self, horizon: int, name: str, labels: pd.DataFrame, estimates: tuple) -> None:
         risk, remaining, check = estimates
@@ -203,11 +204,12 @@ class Study:
             ("conversion_calibration", pd.DataFrame([check | key])),
         ]
         verdict = "inside" if check["ci_lower"] <= check["mean_risk"] <= check["ci_upper"] else "OUTSIDE"
+        use = "" if check["auc_lower"] > 0.5 else ", so they may be NO BETTER than one risk for everyone"
         self.notes.append(
-            f"Risks at {horizon} months from {name}: {len(risks):,} of "
-            f"{_undecided(self.labels[horizon]).sum():,} people with MCI "
-            f"now have the features. The mean risk at baseline, {check['mean_risk']:.1%}, is {verdict} Kaplan-Meier's "
-            f"interval, {check['ci_lower']:.1%} to {check['ci_upper']:.1%}."
+            f"Risks at {horizon} months from {name}: {len(risks):,} of {_undecided(self.labels[horizon]).sum():,} "
+            f"people with MCI now have the features. On held-out people the mean risk, {check['mean_risk']:.1%}, is "
+            f"{verdict} the observed share's interval, {check['ci_lower']:.1%} to {check['ci_upper']:.1%}. "
+            f"Their AUC is {check['auc']:.2f} ({check['auc_lower']:.2f} to {check['auc_upper']:.2f}){use}."
         )
 
 
@@ -216,4 +218,4 @@ def read_summary(con: Connection, run: str) -> pd.DataFrame:
 
 
 def _undecided(labels: pd.DataFrame) -> pd.Series:
-    return labels["mci_now"] & labels["reason"].isin(["followed for less than the horizon"])
+    return labels["mci_now"] & labels["reason"].isin(["followed for less than the horizon"]) & ~labels["died"]

@@ -53,11 +53,25 @@ def landmark_split(
         part.drop(columns="person").merge(kept).sort_values(["person", "month"], ignore_index=True)[visits.columns]
         for part in (visits, inputs, targets)
     )
-    # An early scan may join a visit only for want of a nearer, later one, and month 0 then moves.
-    moved = _day_zero(inputs) - _day_zero(visits)
-    inputs["month"] += inputs["person"].map(moved.where(moved.abs().between(1e-3, VISIT_DAYS), 0)) / DAYS_PER_MONTH
+    inputs = _on_stored_clock(inputs, visits)
     born = inputs.assign(born=inputs["month"] / 12 - inputs["age"]).groupby("person")["born"].last()
     return visits, inputs, targets.assign(age=targets["month"] / 12 - targets["person"].map(born))
+
+
+def visits_by_month(con: Connection, visits: pd.DataFrame, months: float, task: Task) -> pd.DataFrame:
+    """These people's usable visits as they stood at a month, under the same numbers."""
+    names = list(visits["selection"].unique())
+    _cut(con, names, task, "participants", months=months)
+    inputs = _visits_of(con, names, task, later=False).drop(columns="person")
+    inputs = inputs.merge(visits.drop_duplicates("person")[["person", *_WHO]])[visits.columns]
+    return _on_stored_clock(inputs, visits)
+
+
+def _on_stored_clock(inputs: pd.DataFrame, visits: pd.DataFrame) -> pd.DataFrame:
+    """An early scan may join a visit only for want of a nearer, later one, and month 0 then moves."""
+    moved = _day_zero(inputs) - _day_zero(visits)
+    days = inputs["person"].map(moved.where(moved.abs().between(1e-3, VISIT_DAYS), 0))
+    return inputs.assign(month=inputs["month"] + days / DAYS_PER_MONTH)
 
 
 def late_covariates(con: Connection, cohorts: Sequence[str]) -> pd.DataFrame:

@@ -91,11 +91,19 @@ def panel_for(visits: pd.DataFrame, targets: pd.DataFrame, task: Task = PAPER) -
     return Panel(visits, _features(visits, targets, _measures(task), last_only=True), task=task)
 
 
+def panel_at(visits: pd.DataFrame, times: pd.DataFrame, task: Task) -> Panel:
+    """Describe each time from the visits before it."""
+    visits = for_models(visits)
+    return Panel(visits, _features(visits, times, _measures(task), last_only=False, latest=True), task=task)
+
+
 def _measures(task: Task) -> list[str]:
     return [*L2C_MEASURES, *(MARKER + name for name in task.extra_inputs)]
 
 
-def _features(visits: pd.DataFrame, targets: pd.DataFrame, measures: list[str], *, last_only: bool) -> pd.DataFrame:
+def _features(
+    visits: pd.DataFrame, targets: pd.DataFrame, measures: list[str], *, last_only: bool, latest: bool = False
+) -> pd.DataFrame:
     query = render(
         "l2c",
         visits="visits",
@@ -103,6 +111,7 @@ def _features(visits: pd.DataFrame, targets: pd.DataFrame, measures: list[str], 
         person="person",
         measures=measures,
         last_only=last_only,
+        latest=latest,
         answers=False,
     )
     with store.scratch() as con:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from cohortcast.errors import UserError, require_known, some
 from cohortcast.models.paper import PAPER
-from cohortcast.models.task import DIAGNOSIS, ENDS, LEVELS, PROBABILITIES, Meaning, Target, Task
+from cohortcast.models.task import DIAGNOSIS, ENDS, LEVELS, PROBABILITIES, TIME_TO_DEMENTIA, Meaning, Target, Task
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import CATALOGUE, L2C_MEASURES, RATIOS, VISIT_FIELDS, Measure
 from cohortcast.schema.definitions import stored_definitions
@@ -19,16 +19,19 @@ _OF_PAPER = {target.name: target for target in PAPER.targets}
 _BESIDE_FORECASTS = ("dx", "run", "model", "fold", "line", "horizon", "horizon_months")
 
 
-def task_for(con: Connection, cohorts: Sequence[str], targets: Sequence[str], markers: Sequence[str]) -> Task:
-    """The task of a run that trains on these cohorts. With no `targets` it is the paper's."""
+def task_for(con: Connection, cohorts: Sequence[str], asked: Sequence[str], markers: Sequence[str]) -> Task:
+    """The task of a run that trains on these cohorts. With nothing `asked` it is the paper's, and dementia."""
     measures, held = all_measures(con), _held(con, cohorts)
+    # A user's measure of that name is the one that is meant.
+    dementia = TIME_TO_DEMENTIA in asked and TIME_TO_DEMENTIA not in measures
+    targets = [name for name in asked if not (dementia and name == TIME_TO_DEMENTIA)]
     numeric = [name for name, measure in measures.items() if measure.kind == "number"]
     choices = f"Choose from: {some((name for name in (DIAGNOSIS.name, *numeric) if name in held), 20)}."
     # Every task has these as inputs.
     markers = [name for name in markers if name not in (DIAGNOSIS.name, *L2C_MEASURES)]
     for name in markers:
         require_known("marker of the training cohorts", name, held)
-    if not targets and held and not _OF_PAPER.keys() & set(held):
+    if not asked and held and not _OF_PAPER.keys() & set(held):
         raise UserError(
             f"{some(cohorts)} has none of the default targets, {some(_OF_PAPER)}. Say what to forecast with "
             f"--targets. {choices}"
@@ -36,12 +39,17 @@ def task_for(con: Connection, cohorts: Sequence[str], targets: Sequence[str], ma
     for name in targets:
         if name in measures and name not in (DIAGNOSIS.name, *numeric):
             raise UserError(f"'{name}' is a category, and a target is the diagnosis or a numeric measure. {choices}")
-        require_known("target", name, sorted([DIAGNOSIS.name, *numeric], key=lambda known: known not in held))
+        require_known(
+            "target", name, sorted([DIAGNOSIS.name, *numeric, TIME_TO_DEMENTIA], key=lambda known: known not in held)
+        )
         if name not in held:
             raise UserError(f"{some(cohorts)} has no value of '{name}' to train on. {choices}")
-    task = Task(tuple(_OF_PAPER.get(name) or _target(measures[name]) for name in targets or _OF_PAPER), tuple(markers))
+    task = Task(
+        tuple(_OF_PAPER.get(name) or _target(measures[name]) for name in (targets if asked else _OF_PAPER)),
+        tuple(markers),
+    )
     _require_distinct(task)
-    return replace(task, meanings=_meanings(con, task))
+    return replace(task, meanings=_meanings(con, task), dementia=dementia or (not asked and DIAGNOSIS.name in held))
 
 
 def require_same_meanings(con: Connection, task: Task) -> None:

@@ -274,7 +274,7 @@ class Option(_Strict):
 
 class Mapping(_Strict):
     # The built-in adapter whose Python goes with these tables.
-    adapter: Literal["adni", "bids", "freesurfer", "nacc", "oasis3"] | None = None
+    adapter: Literal["adni", "bids", "freesurfer", "nacc", "oasis3", "paq1000", "paquid2561", "threec"] | None = None
     description: str = ""
     notes: Names = []
     advice: str = ""

@@ -11,7 +11,14 @@ from cohortcast.schema.catalogue import CATALOGUE, TIMES
 
 MAPPINGS = {path.stem: path for path in sorted((Path(__file__).parent / "mappings").glob("*.toml"))}
 # The classes in `etl.cohorts` that add logic to a mapping.
-_IN_PYTHON = {"adni": "Adni", "bids": "Bids", "freesurfer": "FreeSurfer", "nacc": "Nacc", "oasis3": "Oasis3"}
+_IN_PYTHON = {
+    "adni": "adni:Adni",
+    "bids": "bids:Bids",
+    "freesurfer": "freesurfer:FreeSurfer",
+    "nacc": "nacc:Nacc",
+    "oasis3": "oasis3:Oasis3",
+    **dict.fromkeys(["paq1000", "paquid2561", "threec"], "onsets:Onsets"),
+}
 
 
 def adapter_names() -> list[str]:
@@ -48,7 +55,8 @@ def _from_mapping(path: Path) -> MappingAdapter:
                 f"The mapping {path.name} lacks {some(sorted(lacking))}, which the adapter '{name}' needs. Start from "
                 f"'cohortcast mapping {name}', and keep all its tables and options."
             )
-    return getattr(import_module(f"cohortcast.etl.cohorts.{name}"), _IN_PYTHON[name])(mapping)
+    module, _, class_name = _IN_PYTHON[name].partition(":")
+    return getattr(import_module(f"cohortcast.etl.cohorts.{module}"), class_name)(mapping)
 
 
 def _table_mapping() -> Mapping:

@@ -1,12 +1,13 @@
 """Comparing every pair of models or experiments, by the test that suits it."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, product
 from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
+from cohortcast.evaluation.intervals import Score, averaged
 from cohortcast.evaluation.significance import Ranked, Result, benjamini_hochberg, mauc_parts, swap_tests, t_test
 from cohortcast.evaluation.slices import Slice
 from cohortcast.models.task import PROBABILITIES
@@ -45,6 +46,22 @@ def compare_experiments(scores: pd.DataFrame, train: int, test: int) -> Iterator
             if a[0] == b[0] or a[1] == b[1]:
                 names = dict(zip(["model_a", "features_a", "model_b", "features_b"], (*a, *b), strict=True))
                 yield names | {"metric": metric, "test": _RESAMPLED, "people": train + test, **result._asdict()}
+
+
+def compare_risks(scored: dict[str, dict[int, list[Score]]], folds: int, *, external: bool) -> Iterator[dict]:
+    """Each pair of models, from their scores by fold."""
+    for (a, b), metric in product(combinations(scored, 2), ("auc", "brier")):
+        first, second = ([own for fold in scored[m].values() for own in fold if own.metric == metric] for m in (a, b))
+        if external and first:
+            one, other = averaged(metric, first), averaged(metric, second)
+            influence = np.bincount(one.person, one.influence - other.influence)[np.unique(one.person)]
+            test, people, result = "paired t", one.people, t_test(one.value - other.value + influence * one.people)
+        elif len(first) > 1:
+            differences = np.array([one.value - other.value for one, other in zip(first, second, strict=True)])
+            test, people, result = _RESAMPLED, sum(own.people for own in first), t_test(differences, 1 / (folds - 2))
+        else:
+            continue
+        yield {"model_a": a, "model_b": b, "metric": metric, "test": test, "people": people, **result._asdict()}
 
 
 def _resampled(scores: dict[Name, np.ndarray], overlap: float) -> Iterator[tuple[Name, Name, np.ndarray, Result]]:

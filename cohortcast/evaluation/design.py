@@ -6,23 +6,15 @@ from dataclasses import dataclass, fields
 import numpy as np
 import pandas as pd
 
-from cohortcast.dataset.cuts import landmark_split, late_covariates, without_late
-from cohortcast.dataset.duplicates import require_separate
-from cohortcast.dataset.features import answers, for_models, measured, panel_for, read_pairs, read_visits
-from cohortcast.dataset.selections import PERSON, Selection, cohorts_of, read_selections
-from cohortcast.dataset.targets import task_for
-from cohortcast.errors import UserError, some
+from cohortcast.dataset.features import for_models, measured, panel_for
+from cohortcast.dataset.selections import PERSON, Selection
+from cohortcast.evaluation import run_record
 from cohortcast.evaluation.importance import shuffled_histories
-from cohortcast.evaluation.splits import EXTERNAL, assign_folds, half_split
-from cohortcast.models.ensemble import training_profile
+from cohortcast.evaluation.risk_design import RiskDesign, RiskFolds
+from cohortcast.evaluation.splits import EXTERNAL, assign_folds, fewest_to_pool, roles_in
 from cohortcast.models.panel import Panel
-from cohortcast.models.privacy.pooling import FEWEST
-from cohortcast.models.task import Task
+from cohortcast.models.task import TIME_TO_DEMENTIA, Task
 from cohortcast.models.training.search import Fold
-from cohortcast.models.training_scale import factors_by_person, find_rescaling, on_training_scale
-from cohortcast.schema import store
-from cohortcast.schema.catalogue import L2C_MEASURES
-from cohortcast.schema.scales import count_equivalents
 
 MOST_INPUT_VISITS = 4
 
@@ -55,11 +47,11 @@ class CrossValidation:
     panels: list[Panel]
     # Under --harmonise, what each test person's volumes in `panels` were multiplied by.
     factors: pd.DataFrame
+    risks: RiskFolds | None = None
 
     def fold(self, number: int) -> Fold:
-        validation = self.groups == (number + 1) % self.folds
-        train = ~validation & ~np.isin(self.groups, [number, EXTERNAL])
-        return Fold(number, self.histories, self.halves, np.flatnonzero(train), np.flatnonzero(validation))
+        roles = roles_in(self.groups, number, self.folds)
+        return Fold(number, self.histories, self.halves, roles["train"], roles["validation"])
 
     def tested_by(self, number: int) -> np.ndarray:
         return np.flatnonzero(np.isin(self.groups, [number, EXTERNAL]))
@@ -110,7 +102,8 @@ class Design:
         targets = targets.assign(horizon=targets["month"] - month, origin_dx=dx, group=groups[targets["person"]])
         halves, inside = Panel(for_models(inputs), split.held_out, task=self.task), np.flatnonzero(groups != EXTERNAL)
         self.test_sets: list[TestSet] = []
-        for cohort in setup.train + setup.test:
+        self.risks: RiskDesign | None = None
+        for cohort in setup.train + setup.test if self.task.targets else ():
             own_inputs, own = (part[part["selection"] == cohort].reset_index(drop=True) for part in (inputs, targets))
             overall = TestSet(cohort, "overall", "all", halves.of(own["person"].unique()).blind(), own)
             self.test_sets += [
@@ -123,10 +116,7 @@ class Design:
                     self.test_sets.append(
                         TestSet(cohort, "importance", name, panel_for(shuffled[0], shuffled[1], self.task), own)
                     )
-        sizes = np.bincount(groups[inside])
-        # A fold leaves out two neighbouring groups. If one trains on too few people to pool, no fold is held to it.
-        fewest = FEWEST if (len(inside) - sizes - np.roll(sizes, 1)).min() >= FEWEST else 1
-        histories = Panel(for_models(split.visits), split.pairs, fewest, self.task)
+        histories = Panel(for_models(split.visits), split.pairs, fewest_to_pool(groups, setup.folds), self.task)
         histories = histories.of(inside) if setup.test else histories
         panels = [test_set.panel for test_set in self.test_sets]
         self.cv = CrossValidation(setup.folds, groups, histories, halves.of(inside), panels, split.factors)
@@ -135,19 +125,26 @@ class Design:
     def trained_targets(self) -> list[str]:
         """The names of the targets that the training people have."""
         visits = measured(self.cv.histories.visits)
-        return [target.name for target in self.task.targets if visits[target.column].notna().any()]
+        names = [target.name for target in self.task.targets if visits[target.column].notna().any()]
+        return names + [TIME_TO_DEMENTIA] * self.task.dementia
+
+    @property
+    def fingerprint(self) -> str:
+        return run_record.fingerprint(
+            self.visits, *([self.risks.at_risk, self.risks.cv.tested.pairs] if self.risks else [])
+        )
 
     def splits(self) -> pd.DataFrame:
-        frames = []
-        for number in range(self.cv.folds):
-            fold = self.cv.fold(number)
-            roles = {
-                "train": fold.train_people,
-                "validation": fold.validation_people,
-                "test": np.flatnonzero(self.cv.groups == number),
-            }
-            frames += [self.people.iloc[people].assign(fold=number, role=role) for role, people in roles.items()]
-        return pd.concat(frames).drop(columns="selection")
+        tracks = [(self.people, self.cv.groups)] + (
+            [(self.risks.people, self.risks.trained_on())] if self.risks else []
+        )
+        frames = [
+            people.iloc[own][PERSON].assign(fold=number, role=role)
+            for people, groups in tracks
+            for number in range(self.cv.folds)
+            for role, own in roles_in(groups, number, self.cv.folds).items()
+        ]
+        return pd.concat(frames).drop_duplicates()
 
     def _ad_only(self, overall: TestSet, inputs: pd.DataFrame) -> list[TestSet]:
         """The same visits, with dementia of another cause read as no diagnosis, in inputs and targets."""
@@ -169,67 +166,6 @@ class Design:
                 blanked(overall.targets),
             )
         ]
-
-
-def read_design(db: store.Database, setup: Setup, task: Task | None = None) -> Design:
-    """A finished run gives its own `task`."""
-    with store.read_current(db) as con:
-        selections = read_selections(con, setup.train + setup.test)
-        train, test = selections[: len(setup.train)], selections[len(setup.train) :]
-        task = task or task_for(con, cohorts_of(train), setup.targets, setup.markers)
-        require_separate(con, train, test)
-        visits = read_visits(con, setup.train + setup.test, at_least=2, task=task)
-        _require_enough(visits, setup, "two or more usable visits", "Only forecast can use single visits.")
-        if setup.landmark is not None:
-            visits, inputs, targets = landmark_split(con, visits, setup.landmark, task)
-            _require_enough(
-                visits,
-                setup,
-                f"usable visits both by month {setup.landmark:g} and after it",
-                "Choose another --landmark.",
-            )
-        late = late_covariates(con, cohorts_of(selections))
-        known = without_late(visits, late)
-        pairs = read_pairs(con, known, task)
-        converted = count_equivalents(con, cohorts_of(selections), [*L2C_MEASURES, *task.extra_inputs])
-    people = visits.drop_duplicates("person")[PERSON]
-    pairs = without_late(pairs, late, people.iloc[pairs["person"]].assign(month=pairs["history_month"].to_numpy()))
-    if setup.landmark is None:
-        inputs, targets = half_split(known)
-    factors, notes = _rescaling(setup, Panel(known, pairs, task=task), inputs)
-    inputs = on_training_scale(inputs, factors)
-    if setup.landmark is None and factors.empty:
-        last_input = inputs.groupby("person")["month"].last().to_numpy()
-        held_out = pairs[pairs["history_month"] == last_input[pairs["person"]]].reset_index(drop=True)
-    else:
-        held_out = panel_for(inputs, targets, task).pairs.assign(**answers(targets, task))
-    design = Design(visits, Split(known, pairs, inputs, targets, held_out, task, factors), setup, selections)
-    design.notes += [*map(str, converted), *notes]
-    design.crosswalks = list(dict.fromkeys(own.crosswalk for own in converted))
-    if lacking := [name for name in setup.targets if name not in design.trained_targets]:
-        raise UserError(f"Nobody whom this run would train on has a value of {some(lacking)}. Choose other --targets.")
-    return design
-
-
-def _rescaling(setup: Setup, everyone: Panel, inputs: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """Each test person's factors, from the training people and the test people's inputs; and what to say of them."""
-    if not setup.harmonise:
-        return pd.DataFrame(), []
-    is_tested = inputs["selection"].isin(setup.test)
-    profile = training_profile(everyone.of(inputs.loc[~is_tested, "person"].unique()))
-    found = {name: (find_rescaling(profile, own), own) for name, own in inputs[is_tested].groupby("selection")}
-    factors = pd.concat(factors_by_person(rescaling.factors, own) for rescaling, own in found.values())
-    return factors, [note for rescaling, _ in found.values() for note in rescaling.notes]
-
-
-def _require_enough(visits: pd.DataFrame, setup: Setup, having: str, remedy: str) -> None:
-    sizes = visits.groupby("selection")["person"].nunique()
-    for name in setup.train + setup.test:
-        if (people := sizes.get(name, 0)) < (needed := setup.folds if name in setup.train else 1):
-            raise UserError(
-                f"'{name}' has {people} people with {having}, and this benchmark needs at least {needed}. "
-                f"{'Use fewer --folds.' if people >= 3 else remedy}"
-            )
 
 
 def _fewer_inputs(overall: TestSet, inputs: pd.DataFrame) -> list[TestSet]:

@@ -2,15 +2,17 @@
 
 import json
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from cohortcast.evaluation.design import CrossValidation
 from cohortcast.models.panel import Objective
-from cohortcast.models.protocol import Forecaster, checked_forecast
+from cohortcast.models.protocol import Forecaster, checked_forecast, checked_hazards
 from cohortcast.models.training.failures import Failure, is_models_own
 from cohortcast.models.training.search import Params, Plan, Tuned
 from cohortcast.models.training_scale import on_own_scale
@@ -32,11 +34,13 @@ class FoldResult:
     fold: int
     tuned: Tuned
     params: Params
-    validation_score: float
+    validation_score: float | None
     seconds: float
     # For each test set: the forecasts of the people that this fold is tested on.
     forecasts: list[pd.DataFrame]
     remarks: list[dict[str, int]]
+    # Of those at the landmark whom this fold is tested on.
+    hazards: np.ndarray | None
 
 
 def done_file(checkpoints: Path, fold: int) -> Path:
@@ -53,8 +57,8 @@ def run_folds(cv: CrossValidation, task: FoldTask) -> list[FoldResult] | list[Fa
 def _run_folds(cv: CrossValidation, task: FoldTask) -> list[FoldResult] | list[Failure]:
     started, tuned, doing = time.perf_counter(), dict(task.done), "training"
     try:
-        if pending := [cv.fold(number) for number in task.folds if number not in tuned]:
-            tuned |= zip((fold.number for fold in pending), task.model.tune(pending, task.plan), strict=True)
+        if pending := [number for number in task.folds if number not in tuned]:
+            tuned |= zip(pending, _trained(cv, task, pending), strict=True)
         seconds, results = (time.perf_counter() - started) / len(task.folds), []
         for number in task.folds:
             # Results come from the saved model, so they are what anyone who loads it will get.
@@ -70,18 +74,32 @@ def _run_folds(cv: CrossValidation, task: FoldTask) -> list[FoldResult] | list[F
     return results
 
 
+def _trained(cv: CrossValidation, task: FoldTask, numbers: list[int]) -> Iterator[Tuned]:
+    kind, courses = task.model, task.model.gives_courses(cv.histories.task)
+    tuned = (
+        kind.tune([cv.fold(number) for number in numbers], task.plan) if courses else [Tuned(b"", [])] * len(numbers)
+    )
+    for number, own in zip(numbers, tuned, strict=True):
+        if cv.risks and kind.has_hazards():
+            model = kind.from_archive(own.archive, task.plan) if courses else kind(None, task.plan)
+            model.task = cv.histories.task
+            model.fit_hazards(*cv.risks.fold(number)[:2])
+            own = Tuned(model.to_archive(), own.trials)
+        yield own
+
+
 def _tested(cv: CrossValidation, name: str, model: Forecaster, number: int, tuned: Tuned, seconds: float) -> FoldResult:
+    hazards = checked_hazards(name, model, cv.risks.fold(number)[2]) if cv.risks and model.has_hazards() else None
+    # Settings that cannot be stored fail here, as this model's fault.
+    result = FoldResult(name, number, tuned, json.loads(json.dumps(model.params)), None, seconds, [], [], hazards)
+    if not model.gives_courses(cv.histories.task):
+        return result
     fold = cv.fold(number)
     train_visits = cv.histories.visits[cv.histories.visits["person"].isin(fold.train_people)]
-    score = Objective(train_visits, fold.validation)(checked_forecast(name, model, fold.validation))
-    panels = [panel.of(cv.tested_by(number)) for panel in cv.panels]
-    forecasts = [
-        on_own_scale(checked_forecast(name, model, panel), panel.pairs["person"], cv.factors, panel.task)
-        for panel in panels
-    ]
-    remarks = [
-        {what: int(count) for what, count in model.remarks(panel).items()} if len(panel.pairs) else {}
-        for panel in panels
-    ]
-    # Settings that cannot be stored fail here, as this model's fault.
-    return FoldResult(name, number, tuned, json.loads(json.dumps(model.params)), score, seconds, forecasts, remarks)
+    result.validation_score = Objective(train_visits, fold.validation)(checked_forecast(name, model, fold.validation))
+    for panel in (panel.of(cv.tested_by(number)) for panel in cv.panels):
+        forecast = checked_forecast(name, model, panel)
+        result.forecasts.append(on_own_scale(forecast, panel.pairs["person"], cv.factors, panel.task))
+        counts = model.remarks(panel) if len(panel.pairs) else {}
+        result.remarks.append({what: int(count) for what, count in counts.items()})
+    return result

@@ -10,8 +10,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import special
 
-# On which scale a score's errors are about normal: a share between 0 and 1, a positive size, or its own.
-Scale = Literal["share", "size", "plain"]
+# On which scale a score's errors are about normal: a share between 0 and 1, a positive size, or its own, on which
+# it is either never negative or of any sign.
+Scale = Literal["share", "size", "plain", "signed"]
 
 
 class Score(NamedTuple):
@@ -30,7 +31,7 @@ class Score(NamedTuple):
 
 
 def mean_score(metric: str, person: np.ndarray, values: np.ndarray, scale: Scale) -> Score:
-    mean, people = float(values.mean()), np.count_nonzero(np.bincount(person))
+    mean, people = float(values.mean()), int(np.count_nonzero(np.bincount(person)))
     # Values lie nearer to their own mean than to the true one.
     return Score(metric, mean, person, (values - mean) / len(values) * np.sqrt(people / max(people - 1, 1)), scale)
 
@@ -53,7 +54,8 @@ def interval(folds: Sequence[Score]) -> dict[str, float]:
         return {"value": mean.value, "ci_lower": np.nan, "ci_upper": np.nan}
     squares = np.bincount(mean.person, mean.influence)[np.bincount(mean.person) > 0] ** 2
     lower, upper = _ends(mean.value, _margin(squares), mean.scale, len(squares))
-    return {"value": mean.value, "ci_lower": max(0.0, lower - mean.bias), "ci_upper": upper}
+    lower = lower if mean.scale == "signed" else max(0.0, lower - mean.bias)
+    return {"value": mean.value, "ci_lower": lower, "ci_upper": upper}
 
 
 def _margin(squares: np.ndarray) -> float:

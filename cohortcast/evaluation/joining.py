@@ -55,14 +55,14 @@ def join(
     whole = whole_slices(design, earlier | results)
     with store.write(db) as con:
         record = read_benchmark(con, before["run"])
-        stored = stored_slices(con, record)[1]
+        stored = stored_slices(con, record)[1] if whole else []
         overall = [part for part in whole if part.analysis == "overall"]
         sizes = [[len(part.truth["person"]) for part in parts] for parts in (stored, overall)]
         if record["started_at"] != before["started_at"] or sizes[0] != sizes[1]:
             raise UserError(f"The run '{record['run']}' or its people changed meanwhile. Make a new run.")
         for part, kept in zip(overall, stored, strict=True):
             part.answers = kept.answers | part.of(results).answers
-        tables, gaps = tabulate(design, results, whole)
+        tables, gaps = tabulate(design, results, whole, earlier)
         if unloaded := [name for name in record["settings"]["models"] if name not in earlier]:
             gaps.append(f"{some(results)}: not compared with {some(unloaded)} by input visits or on AD alone.")
         add_models(con, record, list(results), tables, [*notes, *gaps], plan)

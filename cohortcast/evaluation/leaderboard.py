@@ -27,6 +27,8 @@ class Benchmarked:
     failures: dict[str, str]
     # Each model's mAUC among the people who had no dementia at the origin of their forecasts.
     without_dementia: pd.DataFrame
+    # The scores of the target `dementia`, by horizon.
+    risks: pd.DataFrame
 
     def __str__(self) -> str:
         title = f"Run '{self.run}'" + (f": {SIMULATED}" if self.simulated else "")
@@ -35,9 +37,9 @@ class Benchmarked:
             found = board[_KEY].merge(self.without_dementia, how="left")["mauc"]
             board = board.copy()
             board.insert(list(board).index("mauc") + 1, f"mauc_{WITHOUT_DEMENTIA}", found)
-        board = board if "," in self.run else board.drop(columns="run")
+        tables = [own if "," in self.run else own.drop(columns="run") for own in (board, self.risks) if len(own)]
         notes = [note for note in self.notes if not any(text.startswith(note) for text in self.failures.values())]
-        return "\n".join([title, frame_as_text(board), *self.failures.values(), *notes])
+        return "\n".join([title, "\n\n".join(map(frame_as_text, tables)), *self.failures.values(), *notes])
 
 
 def summarise(db: store.Database, names: list[str], failures: dict[str, str]) -> Benchmarked:
@@ -45,9 +47,18 @@ def summarise(db: store.Database, names: list[str], failures: dict[str, str]) ->
         records = [record for name, record in read_runs(con).items() if name in names]
         board = read_leaderboard(con, names, stored_task(records[0]["settings"]))
         harder = read_leaderboard(con, names, Task((DIAGNOSIS,)), WITHOUT_DEMENTIA).dropna()
+        risks = read_risk_scores(con, names)
     notes = list(dict.fromkeys(note for record in records for note in record["notes"]))
     simulated = any(record["simulated"] for record in records)
-    return Benchmarked(",".join(names), board, simulated, notes, failures, harder)
+    return Benchmarked(",".join(names), board, simulated, notes, failures, harder, risks)
+
+
+def read_risk_scores(con: Connection, runs: Sequence[str]) -> pd.DataFrame:
+    metrics = ("auc", "brier", "observed_expected", "calibration_slope")
+    columns = ", ".join(f"any_value(value) FILTER (metric = '{metric}') AS {metric}" for metric in metrics)
+    query = f"""SELECT run, model, cohort, rtrim(stratum, 'y')::INTEGER AS years, {columns} FROM score_intervals
+        WHERE analysis = 'risk' AND list_contains(?, run) GROUP BY ALL ORDER BY run, cohort, years, brier, model"""
+    return con.execute(query, [list(runs)]).df()
 
 
 def ranked_models(con: Connection, run: str, settings: dict) -> list[str]:
@@ -60,7 +71,8 @@ def ranked_models(con: Connection, run: str, settings: dict) -> list[str]:
             SELECT model, avg(if(metric = 'mauc', 1 - value, value) ORDER BY cohort, fold) + 1e-9 AS error
                 , min(error) OVER (PARTITION BY metric) AS least
             FROM scores SEMI JOIN fitted_models USING (run, model)
-            WHERE run = $1 AND analysis = 'overall' AND list_contains($2, cohort) AND list_contains($3, metric)
+            WHERE run = $1 AND list_contains($2, cohort)
+                AND (analysis = 'overall' AND list_contains($3, metric) OR analysis = 'risk' AND metric = 'brier')
             GROUP BY model, metric
         )
         SELECT model FROM (SELECT DISTINCT model FROM fitted_models WHERE run = $1) LEFT JOIN errors USING (model)
@@ -70,6 +82,8 @@ def ranked_models(con: Connection, run: str, settings: dict) -> list[str]:
 
 def read_leaderboard(con: Connection, runs: Sequence[str], task: Task, analysis: str = "overall") -> pd.DataFrame:
     """As the view `leaderboard`, with a column for each target, and the best at the first target first."""
+    if not task.targets:
+        return pd.DataFrame(columns=_KEY)
     columns = ", ".join(
         f"avg(value ORDER BY fold) FILTER (metric = {literal(metric)}) AS {identifier(metric)}"
         for metric in task.metrics

@@ -15,6 +15,7 @@ from cohortcast.evaluation.design import Design
 from cohortcast.evaluation.folds import FoldResult
 from cohortcast.evaluation.importance import importances
 from cohortcast.evaluation.paper_table import describe_cohorts
+from cohortcast.evaluation.risk_results import risk_rows
 from cohortcast.evaluation.scores import explain_gaps, score_slice
 from cohortcast.evaluation.slices import Slice, all_slices
 from cohortcast.evaluation.values import in_rows, value_columns
@@ -24,23 +25,36 @@ Results = dict[str, list[FoldResult]]
 Tables = list[tuple[str, pd.DataFrame]]
 
 
-def tabulate(design: Design, results: Results, whole: list[Slice]) -> tuple[Tables, list[str]]:
-    """The rows of the models in `results`, and the notes for the user. The slices may hold their rivals too."""
-    first_visits = design.visits.drop_duplicates("person")
-    judged = judge(all_slices(whole, first_visits), results, design.setup.folds, design.setup.seed)
-    scored = judged.pop("scores")
-    overall = {at: part.of(results) for at, part in enumerate(whole) if part.analysis == "overall"}
+def tabulate(design: Design, results: Results, whole: list[Slice], rivals: Results) -> tuple[Tables, list[str]]:
+    """The rows of the models in `results`, and the notes for the user. The slices may hold the `rivals` too."""
     folds = [fold for model in results.values() for fold in model]
     tables = [
         ("trials", pd.DataFrame([row for fold in folds for row in _trials(fold)])),
         ("fitted_models", pd.DataFrame(map(_fitted, folds))),
-        *prediction_rows([design.test_sets[at].targets for at in overall], overall.values()),
-        ("scores", scored[scored["analysis"] != "importance"]),
-        ("importances", importances(scored, design.task.metrics)),
-        *judged.items(),
     ]
-    notes = [note for at, part in overall.items() for note in (*explain_gaps(part), *_remarks(results, at, part))]
-    return tables, [*_failed_trials(results), *notes, *design.notes]
+    notes, comparisons = [*_failed_trials(results)], []
+    if courses := {name: own for name, own in results.items() if own[0].forecasts}:
+        first_visits = design.visits.drop_duplicates("person")
+        judged = judge(all_slices(whole, first_visits), courses, design.setup.folds, design.setup.seed)
+        scored, overall = (
+            judged.pop("scores"),
+            {at: p.of(courses) for at, p in enumerate(whole) if p.analysis == "overall"},
+        )
+        comparisons.append(judged.pop("comparisons"))
+        tables += [
+            *prediction_rows([design.test_sets[at].targets for at in overall], overall.values()),
+            ("scores", scored[scored["analysis"] != "importance"]),
+            ("importances", importances(scored, design.task.metrics)),
+            *judged.items(),
+        ]
+        notes += [note for at, part in overall.items() for note in (*explain_gaps(part), *_remarks(courses, at, part))]
+    hazards = {name: [f.hazards for f in own if f.hazards is not None] for name, own in (rivals | results).items()}
+    if design.risks and any(hazards[name] for name in results):
+        given = {name: own for name, own in hazards.items() if own}
+        found, gaps = risk_rows(design.risks, design.setup.train + design.setup.test, given, results)
+        comparisons.append(with_q_values(found.pop("comparisons", pd.DataFrame()).to_dict("records")))
+        tables, notes = [*tables, *found.items()], notes + gaps
+    return [*tables, *(("comparisons", rows) for rows in comparisons)], notes + design.notes
 
 
 def design_rows(design: Design) -> Tables:

@@ -62,7 +62,11 @@ def whole_slices(design: Design, results: dict[str, list[FoldResult]]) -> list[S
     """One slice for each of the design's test sets."""
     slices = []
     for at, own in enumerate(design.test_sets):
-        answers = {name: _answer(own, [fold.forecasts[at] for fold in folds]) for name, folds in results.items()}
+        answers = {
+            name: _answer(own, [fold.forecasts[at] for fold in folds])
+            for name, folds in results.items()
+            if folds[0].forecasts
+        }
         truth = truth_of(own.targets, design.task)
         slices.append(Slice(own.cohort, own.analysis, own.stratum, own.external, truth, answers, design.task))
     return slices

@@ -29,7 +29,8 @@ def stored_slices(con: Connection, record: dict) -> tuple[list[pd.DataFrame], li
         targets["group"] = EXTERNAL if external else targets["fold"]
         people = targets["person"].max() + 1
         by_model = dict(list(rows.groupby("model")))
-        answers = {model: as_answer(by_model[model], len(targets), task.outputs) for model in settings["models"]}
+        models = [model for model in settings["models"] if model in by_model]
+        answers = {model: as_answer(by_model[model], len(targets), task.outputs) for model in models}
         tested.append(targets)
         slices.append(Slice(name, "overall", "all", external, truth_of(targets, task), answers, task))
     return tested, slices

@@ -9,16 +9,18 @@ from cohortcast.console.progress import log
 from cohortcast.errors import UserError, require_between, some
 from cohortcast.evaluation import joining, run_record
 from cohortcast.evaluation.choices import choose_models, with_hardware
-from cohortcast.evaluation.design import Design, Setup, read_design
+from cohortcast.evaluation.design import Design, Setup
 from cohortcast.evaluation.leaderboard import Benchmarked, summarise
+from cohortcast.evaluation.reading import read_design
 from cohortcast.evaluation.results import Results, design_rows, tabulate
 from cohortcast.evaluation.slices import whole_slices
 from cohortcast.evaluation.stored_runs import read_runs, require_same_data
 from cohortcast.evaluation.training import train_all
 from cohortcast.models.ensemble import training_profile
-from cohortcast.models.paper import stored_task
+from cohortcast.models.paper import PAPER, stored_task
 from cohortcast.models.protocol import Forecaster
 from cohortcast.models.registry import Model
+from cohortcast.models.task import TIME_TO_DEMENTIA, Task
 from cohortcast.models.training.failures import Failure
 from cohortcast.models.training.search import Plan
 from cohortcast.runtime.arguments import as_list, check_numbers
@@ -74,13 +76,13 @@ def benchmark(
     device
         "auto", "cpu" or "cuda".
     targets
-        What to forecast: "diagnosis", or any numeric measure. By default, those of the paper's three that the
-        training cohorts have.
+        What to forecast: "diagnosis", "dementia" (the time to it), or any numeric measure. By default, the paper's
+        three and "dementia", as far as the training cohorts and the models allow.
     markers
         More measures for the L2C features: catalogued ones, or those that a mapping declares.
     landmark
         A month since each person's first timepoint. What had been recorded by then predicts all that follows, in
-        place of the half split.
+        place of the half split. "dementia" is always judged from a landmark, 0 by default.
     harmonise
         Put each test cohort's volumes on the training scale, by its people's first scans. Errors stay in its own units.
     importance
@@ -156,6 +158,19 @@ class _Training:
     notes: list[str]
     errors: dict[str, str] = field(default_factory=dict)
 
+    def for_task(self, task: Task) -> "_Training":
+        """Without the models that forecast none of its targets."""
+        able = {
+            name: model
+            for name, model in self.models.items()
+            if model.gives_courses(task) or (task.dementia and model.has_hazards())
+        }
+        if not able:
+            raise UserError(f"{some(self.models)} cannot forecast any of this run's targets. Choose other --models.")
+        idle = [name for name in self.models if name not in able]
+        note = f"Left out, as forecasting none of this run's targets: {some(idle, 20)}."
+        return replace(self, models=able, notes=self.notes + [note] * bool(idle))
+
     def settle(self) -> dict:
         """Settle the hardware, which imports torch, and return what a run records of the training."""
         self.plan = plan = with_hardware(self.plan, self.device, self.precision, remote=bool(self.cluster))
@@ -188,17 +203,22 @@ def _settled(record: dict, in_series: bool) -> list[str]:
 
 
 def _run(db: store.Database, name: str | None, setup: Setup, training: _Training, *, is_done: bool) -> str:
-    design = step("design", read_design, db, setup)
+    hazards = any(model.has_hazards() for model in training.models.values())
+    # A run of models with nothing but hazards has no other target.
+    if not setup.targets and not any(model.gives_courses(PAPER) for model in training.models.values()):
+        setup = replace(setup, targets=[TIME_TO_DEMENTIA])
+    design = step("design", read_design, db, setup, hazards=hazards)
+    training = training.for_task(design.task)
     settings = asdict(setup) | training.settle()
     settings |= {"targets": design.trained_targets, "task": design.task.to_dict()}
     settings |= {"pooled_over": design.cv.histories.fewest, "crosswalks": design.crosswalks}
     if is_done:
-        return run_record.require_same(db, str(name), settings, run_record.fingerprint(design.visits))
-    with run_record.begin(db, name, "benchmark", settings, run_record.fingerprint(design.visits)) as record:
+        return run_record.require_same(db, str(name), settings, design.fingerprint)
+    with run_record.begin(db, name, "benchmark", settings, design.fingerprint) as record:
         record.training_profile = training_profile(design.cv.histories)
         results, notes = training.run(design, record)
         record.settings["models"] = list(results)
-        tables, gaps = step("score", tabulate, design, results, whole_slices(design, results))
+        tables, gaps = step("score", tabulate, design, results, whole_slices(design, results), {})
         step("publish", record.publish, db, [*design_rows(design), *tables], notes + gaps, design.selections)
     return record.name
 
@@ -206,10 +226,11 @@ def _run(db: store.Database, name: str | None, setup: Setup, training: _Training
 def _join(db: store.Database, finished: dict, training: _Training) -> None:
     own, given = finished["settings"], training.models
     design = step("design", read_design, db, Setup.of_run(own), stored_task(own))
-    require_same_data(finished, run_record.fingerprint(design.visits))
+    require_same_data(finished, design.fingerprint)
     trials = own["trials_asked"] if training.plan.trials is None else training.plan.trials
     training.plan = Plan(own["budget"] == "quick", trials, own["seed"], in_flight=own["in_flight"])
     training.models = {name: model for name, model in given.items() if name not in own["models"]}
+    training = training.for_task(design.task)
     settings, data = own | training.settle() | {"models": list(training.models)}, finished["data_fingerprint"]
     log.info(f"Adding {some(training.models)} to the run '{finished['run']}', under its {own['budget']} budget.")
     # Until they have joined, their finished folds are kept as those of a run of their own.

@@ -5,7 +5,7 @@ import os
 from cohortcast.flows.outputs import output_path
 from cohortcast.forecasting.shareable import shareable
 from cohortcast.forecasting.sharing import write_model
-from cohortcast.forecasting.standing import StoredModel
+from cohortcast.forecasting.stored_model import StoredModel
 from cohortcast.models.registry import Model
 from cohortcast.runtime.arguments import checked
 from cohortcast.schema import store

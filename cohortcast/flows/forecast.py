@@ -15,7 +15,8 @@ from cohortcast.errors import UserError, require_between, some
 from cohortcast.evaluation.stored_runs import read_runs
 from cohortcast.evaluation.values import in_rows
 from cohortcast.forecasting.sharing import keep_model, read_model
-from cohortcast.forecasting.standing import Standing, StoredModel, renew, rescale, stand
+from cohortcast.forecasting.standing import Standing, count_dead, renew, rescale, stand
+from cohortcast.forecasting.stored_model import StoredModel
 from cohortcast.models.ensemble import departures
 from cohortcast.models.registry import Model
 from cohortcast.runtime.engine import step, verb
@@ -118,17 +119,19 @@ def _store_forecasts(db: store.Database, model: StoredModel, asked: Standing) ->
         visits = renew(con, model, asked)
         inputs = [*L2C_MEASURES, *model.task.extra_inputs]
         converted = describe_equivalents(con, selection.cohorts, inputs)
-        if asked.as_of and visits.empty:
+        dead = count_dead(con, asked)
+        if asked.as_of and visits.empty and not dead:
             raise UserError(
                 f"'{asked.cohort}' has no dated visit by {asked.as_of}. Choose a later --as-of, or leave it out if the "
                 "visits have no dates."
             )
     people = visits["person"].nunique()
     notes = [f"These forecasts rest on {SIMULATED}."] if selection.simulated or model.record["simulated"] else []
-    notes += rescaled
+    notes += [f"{dead:,} people have died, and get no forecast."] * bool(dead) + rescaled
     if people:
         notes += converted
-        remarks = model.members[0].remarks(model.panel(visits, months_ahead(visits, np.ones(1))))
+        panel = model.panel(visits, months_ahead(visits, np.ones(1)))
+        remarks = model.members[0].remarks(panel) if model.gives_courses else {}
         notes += [f"{count:,} people {what}." for what, count in remarks.items() if count]
         notes += departures(model.profile, visits, asked.months)
         for target in in_rows(model.task):
@@ -136,6 +139,5 @@ def _store_forecasts(db: store.Database, model: StoredModel, asked: Standing) ->
                 notes.append(f"{lacking:,} people have no {target.name} of their own to forecast it from.")
         if absent := [name for name in model.task.markers if visits[MARKER + name].isna().all()]:
             notes.append(f"Caution: the model was trained with {some(absent)}, of which nobody here has a value.")
-    return Forecasted(
-        model.run, model.name, asked.cohort, people, len(selection.members) - people, asked.months, notes, asked.as_of
-    )
+    unmeasured = len(selection.members) - people - dead
+    return Forecasted(model.run, model.name, asked.cohort, people, unmeasured, asked.months, notes, asked.as_of)

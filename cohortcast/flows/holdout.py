@@ -6,11 +6,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cohortcast.errors import UserError, require_name
-from cohortcast.evaluation import run_record
-from cohortcast.evaluation.design import Setup, read_design
+from cohortcast.evaluation.design import Setup
 from cohortcast.evaluation.holdout import ANSWERS, write_holdout
 from cohortcast.evaluation.joining import require_new
 from cohortcast.evaluation.leaderboard import Benchmarked, summarise
+from cohortcast.evaluation.reading import read_design
 from cohortcast.evaluation.stored_runs import read_benchmark, require_same_data
 from cohortcast.evaluation.submissions import read_answers, submit_answers
 from cohortcast.flows.outputs import require_outside_sources
@@ -44,12 +44,13 @@ def holdout(run: str, directory: str | os.PathLike[str], *, db: store.Database =
     folder = Path(directory).expanduser().resolve()
     with store.read_current(db) as con:
         record = read_benchmark(con, run)
+    _require_courses(record)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists and is not an empty folder, so nothing was written. Give another name.")
     require_outside_sources(db, folder / ANSWERS)
     # Answers are scored in each cohort's own units, so the inputs are written in those.
     design = read_design(db, Setup.of_run(record["settings"] | {"harmonise": False}), stored_task(record["settings"]))
-    require_same_data(record, run_record.fingerprint(design.visits))
+    require_same_data(record, design.fingerprint)
     # The files hold participant data, so nobody may read them who may not read the database.
     access.make_folder(folder, store.locate(db))
     with TemporaryDirectory(dir=folder) as draft:
@@ -75,8 +76,17 @@ def submit(run: str, model: str, file: str | os.PathLike[str], *, db: store.Data
     with store.read_current(db) as con:
         record = read_benchmark(con, run)
     require_new(record, model)
+    _require_courses(record)
     path = Path(file).expanduser()
     answers = read_answers(path, stored_task(record["settings"]))
     with store.write(db) as con:
         submit_answers(con, read_benchmark(con, run), model, path.name, answers)
     return summarise(db, [run], {})
+
+
+def _require_courses(record: dict) -> None:
+    if not stored_task(record["settings"]).targets:
+        raise UserError(
+            f"The run '{record['run']}' forecasts only dementia, and answers from elsewhere are for the diagnosis and "
+            "numeric targets. Write a model with hazards as a Python class."
+        )

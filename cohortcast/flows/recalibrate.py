@@ -5,27 +5,20 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from cohortcast.console.printing import SIMULATED, frame_as_text
-from cohortcast.dataset.cuts import late_covariates, without_late
 from cohortcast.dataset.duplicates import require_separate
-from cohortcast.dataset.features import answers, measured, read_visits
 from cohortcast.dataset.selections import read_selections
 from cohortcast.dataset.targets import require_same_meanings
 from cohortcast.errors import UserError, require_between
-from cohortcast.evaluation.scores import score
-from cohortcast.evaluation.splits import half_split
 from cohortcast.flows.outputs import output_path
+from cohortcast.forecasting.recalibration import FEWEST_PEOPLE, recalibrate_courses, recalibrate_hazards
 from cohortcast.forecasting.shareable import shareable
 from cohortcast.forecasting.sharing import read_model, write_model
-from cohortcast.models import calibration
 from cohortcast.models.privacy.pooling import FEWEST
 from cohortcast.runtime.arguments import check_numbers, checked
 from cohortcast.schema import store
-
-FEWEST_PEOPLE = 20
 
 
 @dataclass
@@ -55,6 +48,7 @@ def recalibrate(
     """Write a copy of an exported model with offsets, a temperature and interval widths fitted to a cohort.
 
     A random `share` of the people with two or more visits is used; each one's first half predicts the second.
+    Hazards are multiplied by the observed over the expected events, from everyone's first visit.
 
     Examples
     --------
@@ -70,39 +64,23 @@ def recalibrate(
         (selection,) = read_selections(con, [cohort])
         require_separate(con, [selection], [])
         require_same_meanings(con, task)
-        visits = read_visits(con, [cohort], at_least=2, task=task)
-        inputs, targets = half_split(without_late(visits, late_covariates(con, selection.cohorts)))
         simulated = model.record["simulated"] or selection.simulated
-        people = targets["person"].nunique()
-        if min(count := round(share * people), people - count) < FEWEST_PEOPLE:
-            raise UserError(
-                f"Recalibration needs {FEWEST_PEOPLE} people to fit on and as many to score on, each with two or more "
-                f"visits. '{cohort}' has {people} in all."
-            )
         model = shareable(con, model)
-        before = model.forecast(inputs, targets)
-        pairs = model.panel(inputs, targets).pairs.assign(**answers(targets, task))
-        used = np.isin(targets["person"], np.random.default_rng(seed).permutation(people)[:count])
-        fitted = calibration.calibrate(before[used], pairs[used], task, shift=True)
-        if not fitted:
-            names = ", ".join(target.name for target in task.targets)
-            raise UserError(f"Too few people of '{cohort}' have a later value of what the model forecasts: {names}.")
-        found = measured(targets)
-        truth = {
-            name: found[name].to_numpy()[~used] for name in ("person", *(target.column for target in task.targets))
-        }
-        scored = [
-            (when, own.metric, own.value, own.people)
-            for when, forecast in [("before", before), ("after", calibration.apply(fitted, before, pairs, task))]
-            for own in score(truth, {k: v.to_numpy()[~used] for k, v in forecast.items()}, task, full=True)
-        ]
-        scores = _side_by_side(scored, 1)
+        steps = [recalibrate_courses] * model.gives_courses + [recalibrate_hazards] * model.gives_risks
+        parts = [part for step in steps if (part := step(con, model, selection, share, seed))]
+        if not parts:
+            raise UserError(
+                f"Recalibration needs {FEWEST_PEOPLE} people to fit on and as many to score on, each followed after a "
+                f"first visit, and with a later value of what the model forecasts. '{cohort}' has too few."
+            )
+        scored = [row for part in parts for row in part.scores]
+        numbers = {name: values for part in parts for name, values in part.numbers.items()}
         shared = _side_by_side(scored, FEWEST).to_dict("records")
-        recalibration = {"cohort": cohort, "people": count, "numbers": fitted, "scores": shared}
+        recalibration = {"cohort": cohort, "people": parts[0].used, "numbers": numbers, "scores": shared}
         settings = model.settings | {"recalibration": recalibration}
         model.record |= {"settings": json.dumps(settings), "simulated": simulated}
         write_model(con, model, path)
-    return Recalibrated(count, people - count, scores, simulated)
+    return Recalibrated(parts[0].used, parts[0].scored, _side_by_side(scored, 1), simulated)
 
 
 def _side_by_side(scored: list[tuple[str, str, float, int]], fewest: int) -> pd.DataFrame:

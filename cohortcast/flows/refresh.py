@@ -147,7 +147,8 @@ def _apply(db: Path, changed: list[tuple[dict, Source]], result: Refreshed, *, u
 
 
 def _renew(con: Connection, result: Refreshed, run: str, model: str, cohort: str, **options: Any) -> None:
-    from cohortcast.forecasting.standing import Standing, StoredModel, renew, rescale
+    from cohortcast.forecasting.standing import Standing, renew, rescale
+    from cohortcast.forecasting.stored_model import StoredModel
 
     stored, asked = StoredModel.read(con, run, model), Standing(cohort, **options)
     rescaled = rescale(con, stored, asked)

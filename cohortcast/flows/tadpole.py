@@ -17,7 +17,7 @@ from cohortcast.errors import UserError, require_between, some
 from cohortcast.evaluation.tadpole import NAMES, TARGETS, median_errors, score_submission, submission, with_intervals
 from cohortcast.evaluation.tadpole_truth import read_truth, require_forecastable
 from cohortcast.flows.outputs import output_path
-from cohortcast.forecasting.standing import StoredModel
+from cohortcast.forecasting.stored_model import StoredModel
 from cohortcast.runtime.arguments import checked
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import DAYS_PER_MONTH

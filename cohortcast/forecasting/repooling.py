@@ -10,7 +10,7 @@ from cohortcast.console.progress import counted, log
 from cohortcast.dataset.features import for_models, months_ahead, read_pairs, read_visits
 from cohortcast.errors import UserError
 from cohortcast.evaluation.splits import half_split
-from cohortcast.forecasting.standing import StoredModel
+from cohortcast.forecasting.stored_model import StoredModel
 from cohortcast.models.ensemble import training_profile
 from cohortcast.models.panel import Panel
 from cohortcast.models.paper import MOST_CHANGE, PAPER, wording

@@ -1,7 +1,7 @@
 """Making sure that a model holds nothing about one person before it is written to a file."""
 
 from cohortcast.errors import UserError
-from cohortcast.forecasting.standing import StoredModel
+from cohortcast.forecasting.stored_model import StoredModel
 from cohortcast.models.estimator import holds_estimator
 from cohortcast.models.privacy.pooling import FEWEST
 from cohortcast.models.training.failures import ModelError

@@ -11,8 +11,8 @@ import pandas as pd
 
 from cohortcast.console.printing import replacing
 from cohortcast.errors import UserError
-from cohortcast.evaluation.leaderboard import read_leaderboard
-from cohortcast.forecasting.standing import StoredModel
+from cohortcast.evaluation.leaderboard import read_leaderboard, read_risk_scores
+from cohortcast.forecasting.stored_model import StoredModel
 from cohortcast.models.privacy.pooling import FEWEST
 from cohortcast.schema import store
 from cohortcast.schema.store import Connection
@@ -21,6 +21,7 @@ from cohortcast.schema.store import Connection
 FORMAT_VERSION = 2
 CARD = "model-card.json"
 MAX_UNPACKED_BYTES = 4 << 30
+_NOT_SETTINGS = ("accuracy", "risk_scores", "models", "requested")
 _DATA_ONLY = (".npz", ".json", ".ubj", ".safetensors")
 
 
@@ -39,9 +40,8 @@ def write_model(con: Connection, model: StoredModel, path: Path) -> dict:
         "training_cohorts": model.settings["train"],
         "training_data": model.profile,
         "accuracy": model.settings["accuracy"] if model.record["kind"] == "import" else _accuracy(con, model),
-        "settings": {
-            key: value for key, value in model.settings.items() if key not in ("accuracy", "models", "requested")
-        },
+        "risk_scores": model.settings.get("risk_scores") or _risk_scores(con, model),
+        "settings": {key: value for key, value in model.settings.items() if key not in _NOT_SETTINGS},
         "package_versions": json.loads(model.record["package_versions"]),
         "folds": [hashlib.sha256(archive).hexdigest() for archive in model.archives],
     }
@@ -66,6 +66,12 @@ def _accuracy(con: Connection, model: StoredModel) -> list[dict]:
     ]
 
 
+def _risk_scores(con: Connection, model: StoredModel) -> list[dict]:
+    """A horizon is scored only with ten cases or more."""
+    scores = read_risk_scores(con, [model.run])
+    return json.loads(scores[scores["model"] == model.name].drop(columns=["run", "model"]).to_json(orient="records"))
+
+
 def read_model(path: Path) -> StoredModel:
     """The file's model, as a run named after the file and its content."""
     if not path.is_file():
@@ -85,9 +91,10 @@ def read_model(path: Path) -> StoredModel:
             raise ValueError("its weights do not match its card.")
         _check_archives(archives)
         digest = hashlib.sha256(text).hexdigest()
+        scores = {"accuracy": card["accuracy"], "risk_scores": card.get("risk_scores")}
         record = {
             "kind": "import",
-            "settings": json.dumps(card["settings"] | {"accuracy": card["accuracy"], "models": [card["model"]]}),
+            "settings": json.dumps(card["settings"] | scores | {"models": [card["model"]]}),
             "seed": int(card["settings"]["seed"]),
             "data_fingerprint": digest,
             "package_versions": json.dumps(card["package_versions"]),
@@ -95,7 +102,7 @@ def read_model(path: Path) -> StoredModel:
             "training_profile": json.dumps(card["training_data"]),
         }
         model = StoredModel(f"{path.name}@{digest[:8]}", str(card["model"]), record, archives)
-        assert model.members and model.profile["ranges"] is not None and model.task.targets
+        assert model.members and model.profile["ranges"] is not None and (model.task.targets or model.task.dementia)
     except UserError:
         raise
     # Any library may object to a damaged file, each in its own way.

@@ -1,34 +1,24 @@
 """Standing forecasts: making them from a stored run, and renewing them for the people who changed."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from joblib import cpu_count
 
 from cohortcast.console.progress import counted
 from cohortcast.dataset.cuts import day_of, visits_by_date
 from cohortcast.dataset.duplicates import trained_people
-from cohortcast.dataset.features import months_ahead, panel_for, read_visits
+from cohortcast.dataset.features import months_ahead, read_visits
 from cohortcast.dataset.selections import PERSON
 from cohortcast.dataset.targets import require_same_meanings
-from cohortcast.errors import UserError, require_known, some
-from cohortcast.evaluation.leaderboard import ranked_models
+from cohortcast.errors import UserError
 from cohortcast.evaluation.values import in_rows, value_columns
-from cohortcast.models import calibration
-from cohortcast.models.ensemble import average_forecast
-from cohortcast.models.estimator import holds_estimator
-from cohortcast.models.panel import Panel
-from cohortcast.models.paper import stored_task
-from cohortcast.models.protocol import Forecaster
-from cohortcast.models.registry import Model, get_model
+from cohortcast.forecasting.risks import risks_of
+from cohortcast.forecasting.stored_model import StoredModel
 from cohortcast.models.task import Task
-from cohortcast.models.training.search import Plan
 from cohortcast.models.training_scale import Factors, factors_by_person, find_rescaling, on_own_scale, on_training_scale
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import DAYS_PER_MONTH
@@ -41,94 +31,6 @@ _OURS = "run = $run AND model = $model"
 
 
 @dataclass
-class StoredModel:
-    """One model of a run: its fold models, and the run's record."""
-
-    run: str
-    name: str
-    record: dict
-    archives: list[bytes]
-    kind: type[Forecaster] | None = None
-    _members: list[Forecaster] = field(default_factory=list, init=False)
-
-    @classmethod
-    def read(cls, con: Connection, run: str, model: Model | None) -> "StoredModel":
-        """With no `model`, the best in cross-validation."""
-        require_known("run", run, store.column(con, "SELECT run FROM runs WHERE kind <> 'conversion' ORDER BY run"))
-        record = store.rows(con, "FROM runs WHERE run = ?", run)[0]
-        names = ranked_models(con, run, settings := json.loads(record["settings"]))
-        name, kind = (model or names[0], None) if isinstance(model, str | None) else get_model(model)
-        if name in settings.get("submitted", ()):
-            raise UserError(
-                f"{name} was built elsewhere, so only its answers are here. Choose from: {some(names, 20)}."
-            )
-        if name not in names and name in settings.get("requested", ()):
-            raise UserError(f"{name} failed in the run '{run}', so it was not stored. Choose from: {some(names, 20)}.")
-        require_known(f"model of the run '{run}'", name, names)
-        archives = "SELECT archive FROM fitted_models WHERE run = ? AND model = ? ORDER BY fold"
-        return cls(run, name, record, store.column(con, archives, run, name), kind)
-
-    @property
-    def settings(self) -> dict:
-        return json.loads(self.record["settings"])
-
-    @property
-    def profile(self) -> dict:
-        return json.loads(self.record["training_profile"])
-
-    @property
-    def task(self) -> Task:
-        return stored_task(self.settings)
-
-    def find_kind(self) -> type[Forecaster]:
-        if not self.kind and holds_estimator(self.archives[0]):
-            raise UserError(
-                f"{self.name} of '{self.run}' is a scikit-learn estimator, and loading one can run code, so it is not "
-                "loaded by name. Pass the estimator as model= from Python, or choose another --model."
-            )
-        try:
-            return self.kind or get_model(self.name)[1]
-        except UserError:
-            raise UserError(
-                f"The model '{self.name}' is not installed. Install its plug-in, or pass its class from Python."
-            ) from None
-
-    @property
-    def members(self) -> list[Forecaster]:
-        if not self._members:
-            kind, plan = self.find_kind(), Plan(threads=cpu_count(only_physical_cores=True))
-            with self._named_failure("loading"):
-                self._members = [kind.from_archive(archive, plan) for archive in self.archives]
-        return self._members
-
-    @contextmanager
-    def _named_failure(self, doing: str) -> Iterator[None]:
-        """As a UserError, one model's failure does not stop `refresh` from renewing the others."""
-        try:
-            yield
-        except UserError:
-            raise
-        except Exception as error:
-            raise UserError(
-                f"The model {self.name} of '{self.run}' failed while {doing}: {error!r}. Mend it, or use another."
-            ) from error
-
-    def panel(self, visits: pd.DataFrame, targets: pd.DataFrame) -> Panel:
-        return panel_for(visits, targets, self.task)
-
-    def forecast(self, visits: pd.DataFrame, targets: pd.DataFrame, fold: int = -1) -> pd.DataFrame:
-        """The mean of the fold models' forecasts, or those of one `fold`."""
-        panel, recalibration = self.panel(visits, targets), self.settings.get("recalibration")
-        with self._named_failure("forecasting"):
-            forecast = average_forecast(self.name, self.members if fold < 0 else [self.members[fold]], panel)
-        return (
-            calibration.apply(recalibration["numbers"], forecast, panel.pairs, panel.task)
-            if recalibration
-            else forecast
-        )
-
-
-@dataclass
 class Standing:
     """What was asked for: whose forecasts, how far ahead, from what was recorded by which date, and on which scale."""
 
@@ -136,6 +38,10 @@ class Standing:
     months: int
     as_of: date | None = None
     harmonise: bool = False
+
+    @property
+    def day(self) -> int | None:
+        return day_of(self.as_of) if self.as_of else None
 
 
 def stand(con: Connection, model: StoredModel, asked: Standing) -> None:
@@ -206,6 +112,7 @@ def renew(con: Connection, model: StoredModel, asked: Standing) -> pd.DataFrame:
     theirs = "(cohort, participant_id) IN (SELECT (cohort, participant_id) FROM stale)"
     for table in (*FORECAST_TABLES, "stale_forecasts"):
         con.execute(f"DELETE FROM {table} WHERE {_OURS} AND {theirs}", key)
+    con.execute(f"DELETE FROM stale WHERE (cohort, participant_id) IN ({render('dead')})", {"day": asked.day})
     visits, fold = _visits(con, model, asked, "stale"), -1
     factors = factors_by_person(_factors(con, model, asked), visits)
     visits = on_training_scale(visits, factors)
@@ -223,15 +130,24 @@ def renew(con: Connection, model: StoredModel, asked: Standing) -> pd.DataFrame:
         origins = last[[*PERSON, "month", "visit_date", "clock_day"]].set_axis(
             [*PERSON, "origin_month", "origin_date", "origin_day"], axis=1
         )
-        rows = pa.Table.from_pandas(origins.assign(**key), preserve_index=False).take(
-            np.repeat(np.arange(len(last)), months)
-        )
-        horizons = np.arange(1, months + 1)
-        rows = rows.append_column("horizon_months", pa.array(np.tile(horizons, len(last))))
-        targets = months_ahead(last, horizons)
-        forecast = on_own_scale(model.forecast(part, targets, own_fold), targets["person"], factors, model.task)
-        _store(con, rows, forecast, model.task)
+        origins, forecast = origins.assign(**key).reset_index(drop=True), None
+        if model.gives_courses:
+            horizons = np.arange(1, months + 1)
+            rows = pa.Table.from_pandas(origins, preserve_index=False).take(np.repeat(np.arange(len(last)), months))
+            rows = rows.append_column("horizon_months", pa.array(np.tile(horizons, len(last))))
+            targets = months_ahead(last, horizons)
+            forecast = on_own_scale(model.forecast(part, targets, own_fold), targets["person"], factors, model.task)
+            _store(con, rows, forecast, model.task)
+        if model.gives_risks or model.task.has_diagnosis:
+            risks = risks_of(model, part, last, forecast, own_fold)
+            store.insert(con, "risk_forecasts", origins.drop(columns="origin_month").join(risks))
     return visits
+
+
+def count_dead(con: Connection, asked: Standing) -> int:
+    query = f"""SELECT count(*) FROM ({render("members")})
+        WHERE selection = $name AND (cohort, participant_id) IN ({render("dead")})"""
+    return con.execute(query, {"name": asked.cohort, "day": asked.day}).fetchall()[0][0]
 
 
 def _store(con: Connection, rows: pa.Table, forecast: pd.DataFrame, task: Task) -> None:

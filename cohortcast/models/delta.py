@@ -17,9 +17,12 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid, softplus
 
 from cohortcast.models import calibration
+from cohortcast.models.cox import Cox
 from cohortcast.models.fnn import Perceptron, by_target, run_in_chunks, softmax_among, value_count
+from cohortcast.models.hazards import YEARS, Origins, baseline_rates, within_follow_up
 from cohortcast.models.panel import Panel, coarse, last_or_typical, years_ahead
 from cohortcast.models.paper import MODALITIES, TYPICAL, TYPICAL_CHANGE
+from cohortcast.models.parts import hazard_network
 from cohortcast.models.parts.history import states
 from cohortcast.models.privacy.pooling import Pooled
 from cohortcast.models.protocol import Forecaster
@@ -99,6 +102,16 @@ class Member(Perceptron):
         return (pinball * weight).sum(2).mean(1) - (classes * logits).sum(2).mean(1)
 
 
+class HazardMember(Member):
+    @staticmethod
+    def outputs(values: int) -> int:
+        return hazard_network.OUTPUTS
+
+    @staticmethod
+    def loss(stack: Stack, batch: Tensors, present: Tensor) -> Tensor:
+        return hazard_network.poisson_loss(stack, batch)
+
+
 class L2CDelta(Forecaster):
     name = "l2c-delta"
     defaults: ClassVar = {
@@ -113,13 +126,15 @@ class L2CDelta(Forecaster):
         "hide": 0.3,
         "even": True,
         "trend": True,
+        # Events are few, so the hazards' networks learn less.
+        "hazards": {"widths": [32], "rate": 2e-3, "decay": 2.0},
     }
     cost = (0.6, 0.6)
 
     def fit(self, train: Panel, validation: Panel) -> None:
         state, row = states(train, trend=self.params["trend"])
         self.task, self.arrays = train.task, self.statistics(train, state, row)
-        self._train(self._examples(train, state, row), len(state))
+        self._train(Member, self._examples(train, state, row), self.params, len(state), "weight.")
         fitted = calibration.calibrate(self._raw(validation), validation.pairs, self.task, shift=False)
         self.arrays["calibration"] = np.array(json.dumps(fitted))
 
@@ -133,23 +148,46 @@ class L2CDelta(Forecaster):
                 found[name] = np.clip(nearest, found[f"{name}_lower_50"], found[f"{name}_upper_50"])
         return found
 
+    def fit_hazards(self, train: Origins, validation: Origins) -> None:
+        """Each visit is an origin to learn from. The yearly rates are then set for the people at the landmark."""
+        start, visits = Cox(), train.visits
+        start.fit_hazards(Origins(visits, visits), validation)
+        self.arrays |= {f"cox.{name}": values for name, values in start.arrays.items()}
+        state, person = states(visits, trend=self.params["trend"])[0], visits.pairs["person"]
+        self.arrays |= {f"hazard.{name}": values for name, values in _scales(state, person, visits.fewest).items()}
+        examples = {
+            "x": self._inputs(state, "hazard."),
+            "y": hazard_network.outcomes(visits.pairs, start.hazards(visits)),
+            "chance": visits.balanced(person),
+        }
+        self._train(HazardMember, examples, self.params | self.params["hazards"], len(state), "hazard.weight.")
+        # Onset is put between two visits, so its timing after a visit is not that after a landmark.
+        self.arrays["cox.rates"], panels = np.ones((2, YEARS)), (train.landmark, validation.landmark)
+        relative = np.concatenate([self.hazards(panel) for panel in panels])
+        rates = baseline_rates(relative, pd.concat(panel.pairs for panel in panels))
+        self.arrays["cox.rates"] = rates * within_follow_up(train.landmark)
+
+    def hazards(self, panel: Panel) -> np.ndarray:
+        start = Cox()
+        start.arrays = self._part("cox.")
+        x = self._inputs(states(panel, trend=self.params["trend"])[0], "hazard.")
+        with torch_settings(self.plan.threads):
+            factors = hazard_network.factors(self._weights("hazard.weight."), x, self.params["slope"])
+        return start.hazards(panel) * factors
+
     def load(self, folder: Path) -> None:
         super().load(folder)
         # Release 0.1.0 had the paper's two values, and said only whether the first was whole.
-        if "steps" not in self.arrays:
+        if "whole_scores" in self.arrays and "steps" not in self.arrays:
             self.arrays["steps"] = np.array([self.arrays["whole_scores"], 0], float)
             self.arrays["units"] = np.array(list(TYPICAL_CHANGE.values()), np.float32)
 
     @staticmethod
     def statistics(train: Panel, state: pd.DataFrame, row: np.ndarray) -> dict[str, np.ndarray]:
         person = train.pairs["person"].groupby(row).first()
-        pooled = [Pooled(state[name], person, train.fewest, most_groups=16) for name in state]
         targets = train.task.continuous
         units = [TYPICAL_CHANGE.get(target.name) or train.typical_change(target, linear=True) for target in targets]
-        return {
-            "centre": coarse([own.median() for own in pooled]),
-            # A measure in which too few people differ has no spread, and stays unknown to the model.
-            "spread": coarse([own.spread() or np.nan for own in pooled]),
+        return _scales(state, person, train.fewest) | {
             "steps": np.array([_score_step(train.pairs[target.answer].dropna()) for target in targets]),
             "units": np.array(units, np.float32),
             "classes": train.target_shares() > 0,
@@ -193,23 +231,30 @@ class L2CDelta(Forecaster):
             "chance": np.outer([1 - self.params["hide"], self.params["hide"]], chance).ravel(),
         }
 
-    def _train(self, examples: dict[str, np.ndarray], histories: int) -> None:
+    def _train(self, kind: type[Member], examples: dict, params: dict, histories: int, prefix: str) -> None:
         data = {
             name: torch.from_numpy(np.ascontiguousarray(rows)).to(self.plan.device) for name, rows in examples.items()
         }
-        params = self.params | {"steps": int(np.clip(histories / 20, 150, 4000))}
-        members = [Member(data, params, [self.plan.seed, number]) for number in range(params["members"])]
+        params = {"steps": int(np.clip(histories / 20, 150, 4000))} | params
+        members = [kind(data, params, [self.plan.seed, number]) for number in range(params["members"])]
         with torch_settings(self.plan.threads):
             Trainer(self.plan.precision).train_epoch(members)
         for name in members[0].weights:
-            self.arrays[f"weight.{name}"] = torch.stack([member.weights[name] for member in members]).cpu().numpy()
+            self.arrays[prefix + name] = torch.stack([member.weights[name] for member in members]).cpu().numpy()
 
-    def _inputs(self, state: pd.DataFrame) -> np.ndarray:
+    def _part(self, prefix: str) -> dict[str, np.ndarray]:
+        return {name.removeprefix(prefix): values for name, values in self.arrays.items() if name.startswith(prefix)}
+
+    def _weights(self, prefix: str) -> Tensors:
+        return {name: torch.from_numpy(values) for name, values in self._part(prefix).items()}
+
+    def _inputs(self, state: pd.DataFrame, prefix: str = "") -> np.ndarray:
         """Robustly scaled values, 0 where missing, and a flag for each measure that is there."""
-        scaled = np.arcsinh((state.to_numpy(np.float32) - self.arrays["centre"]) / self.arrays["spread"])
+        centre, spread = self.arrays[f"{prefix}centre"], self.arrays[f"{prefix}spread"]
+        scaled = np.arcsinh((state.to_numpy(np.float32) - centre) / spread)
         values = [name.endswith(".value") for name in state]
         return np.hstack(
-            [np.nan_to_num(scaled).clip(-3, 3), np.isnan(scaled[:, values]) & ~np.isnan(self.arrays["spread"][values])],
+            [np.nan_to_num(scaled).clip(-3, 3), np.isnan(scaled[:, values]) & ~np.isnan(spread[values])],
             dtype=np.float32,
         )
 
@@ -223,9 +268,7 @@ class L2CDelta(Forecaster):
 
     def _raw(self, panel: Panel) -> pd.DataFrame:
         state, row = states(panel, trend=self.params["trend"])
-        weights = {
-            k.removeprefix("weight."): torch.from_numpy(v) for k, v in self.arrays.items() if k.startswith("weight.")
-        }
+        weights = self._weights("weight.")
         with torch_settings(self.plan.threads), torch.no_grad():
             output = run_in_chunks(weights, torch.from_numpy(self._inputs(state)), self.params["slope"])
             years = years_ahead(panel.pairs)
@@ -240,6 +283,13 @@ class L2CDelta(Forecaster):
         }
         shares = softmax_among(logits.double().numpy(), self.arrays["classes"])
         return pd.DataFrame(shares / shares.sum(axis=1, keepdims=True), columns=PROBABILITIES).assign(**columns)
+
+
+def _scales(state: pd.DataFrame, person: pd.Series, fewest: int) -> dict[str, np.ndarray]:
+    pooled = [Pooled(state[name], person, fewest, most_groups=16) for name in state]
+    # A measure in which too few people differ has no spread, and stays unknown to the model.
+    spreads = [own.spread() or np.nan for own in pooled]
+    return {"centre": coarse([own.median() for own in pooled]), "spread": coarse(spreads)}
 
 
 def _score_step(values: pd.Series) -> float:

@@ -50,19 +50,25 @@ def training_profile(train: Panel) -> dict:
     }
 
 
+def outside_training(profile: dict, visits: pd.DataFrame) -> pd.DataFrame:
+    """By person and measure, whether the last value lies outside the training data's range; NaN if there is none."""
+    last = visits.groupby("person")[list(profile["ranges"])].last()
+    outside = {name: 1.0 - last[name].dropna().between(*ends) for name, ends in profile["ranges"].items()}
+    return pd.DataFrame(outside, index=last.index, dtype=float)
+
+
 def departures(profile: dict, visits: pd.DataFrame, months: int) -> Iterator[str]:
     """How a cohort lies outside the training data."""
-    last = visits.groupby("person")[[*profile["ranges"], "dx"]].last()
+    last, shares = visits.groupby("person")["dx"].last(), outside_training(profile, visits).mean()
     for name, (low, high) in profile["ranges"].items():
-        values = last[name].dropna()
-        if len(values) and (share := 1 - values.between(low, high).mean()) > _FAR_SHARE:
+        if (share := shares[name]) > _FAR_SHARE:
             yield (
                 f"Caution: this cohort lies far outside the training data. For {share:.0%} of its people, "
                 f"{name.removeprefix(MARKER)} is outside {low:g} to {high:g}, which holds about 98% of the training "
                 "visits."
             )
     for code, name in enumerate(DIAGNOSES):
-        if name not in profile["diagnoses"] and (count := (last["dx"] == code).sum()):
+        if name not in profile["diagnoses"] and (count := (last == code).sum()):
             yield f"Caution: {count:,} people have the diagnosis {name}, which is outside the training data."
     if months > profile.get("follow_up_months", months):
         yield (

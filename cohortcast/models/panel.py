@@ -13,6 +13,8 @@ from cohortcast.models.task import PROBABILITIES, Target, Task
 from cohortcast.models.training import metrics
 
 COVARIATES = ["apoe4", "male", "education_years", "married"]
+# What followed an origin of the time to dementia.
+OUTCOME = ["target_years", "target_event", "target_deaths_known"]
 FAILED_SCORE = 100_000.0
 # A model that skips a target ranks below those that do not, and is still tuned on the rest.
 _SKIPPED_TARGET = 1000.0
@@ -46,7 +48,7 @@ class Panel:
     @property
     def _answers(self) -> list[str]:
         # The paper's answers are there under any task, for the plug-ins that expect them.
-        return [target.answer for target in (*PAPER.targets, *self.task.targets)]
+        return [target.answer for target in (*PAPER.targets, *self.task.targets)] + OUTCOME
 
     def of(self, people: np.ndarray) -> "Panel":
         """The part that is about these people."""

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from cohortcast.models.hazards import YEARS, Origins
 from cohortcast.models.panel import Objective, Panel
 from cohortcast.models.paper import PAPER
 from cohortcast.models.task import PROBABILITIES, Task
@@ -52,6 +53,23 @@ class Forecaster:
     def forecast(self, panel: Panel) -> pd.DataFrame:
         """One row for each of `panel.pairs`, in order; see `as_forecast`."""
         raise NotImplementedError
+
+    def fit_hazards(self, train: Origins, validation: Origins) -> None:
+        """For the target `dementia`. It follows `fit`, if the run has other targets, and adds to the same model."""
+        raise NotImplementedError
+
+    def hazards(self, panel: Panel) -> np.ndarray:
+        """For each of `panel.pairs`, the rates of dementia and of death without it, in each of the next ten years."""
+        raise NotImplementedError
+
+    @classmethod
+    def gives_courses(cls, task: Task) -> bool:
+        """Whether it forecasts any of the task's values at later visits."""
+        return bool(task.targets) and (cls.forecast is not Forecaster.forecast or not cls.has_hazards())
+
+    @classmethod
+    def has_hazards(cls) -> bool:
+        return cls.hazards is not Forecaster.hazards
 
     def save(self, folder: Path) -> None:
         np.savez(folder / "arrays.npz", **self.arrays)  # type: ignore[arg-type]
@@ -152,6 +170,19 @@ def checked_forecast(name: str, model: Forecaster, panel: Panel) -> pd.DataFrame
             "visits as the others. If it diverged, give it more --trials."
         )
     return forecast
+
+
+def checked_hazards(name: str, model: Forecaster, panel: Panel) -> np.ndarray:
+    """A model's hazards, made without what followed. A rate may be unknown for everyone, or for nobody."""
+    if panel.pairs.empty:
+        return np.empty((0, 2, YEARS))
+    given = np.asarray(model.hazards(panel.blind()), float)
+    if given.shape != (len(panel.pairs), 2, YEARS):
+        raise ModelError(f"The hazards of {name} must have the shape (len(panel.pairs), 2, {YEARS}).")
+    gaps = np.isnan(given)
+    if (gaps != gaps[0]).any() or (given < 0).any() or np.isinf(given).any():
+        raise ModelError(f"The model {name} left some people without valid hazards, so it cannot be scored on all.")
+    return given
 
 
 def _require_targets(forecast: pd.DataFrame, task: Task) -> None:

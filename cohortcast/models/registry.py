@@ -16,6 +16,7 @@ BUILT_IN = {
     "ad-map": "ad_map:ADMap",
     "l2c-delta": "delta:L2CDelta",
     "mixed": "mixed:Mixed",
+    "cox": "cox:Cox",
 }
 # A name, a class, a scikit-learn estimator, or an estimator after the name that it should have.
 Model = str | type[Forecaster] | Estimator | tuple[str, Estimator]

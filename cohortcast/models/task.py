@@ -69,6 +69,8 @@ class Target:
 
 
 DIAGNOSIS = Target("diagnosis", "ordinal")
+# The name under which a user asks for the time to dementia.
+TIME_TO_DEMENTIA = "dementia"
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ class Task:
     # False for release 0.1.0's models, to which a timepoint with nothing but a marker was no visit.
     markers_make_visits: bool = True
     meanings: tuple[Meaning, ...] = ()
+    # Whether the time to dementia is forecast too. It has people and origins of its own, so it is not among `targets`.
+    dementia: bool = False
 
     @property
     def continuous(self) -> list[Target]:
@@ -137,4 +141,6 @@ class Task:
     def from_dict(cls, saved: dict) -> "Task":
         targets = tuple(Target(**target) for target in saved["targets"])
         meanings = tuple(Meaning(**meaning) for meaning in saved.get("meanings", ()))
-        return cls(targets, tuple(saved["markers"]), saved["markers_make_visits"], meanings)
+        return cls(
+            targets, tuple(saved["markers"]), saved["markers_make_visits"], meanings, saved.get("dementia", False)
+        )

@@ -1,5 +1,6 @@
 """A stored benchmark, cut down to what a report may show."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from cohortcast.evaluation.scores import OF_DIAGNOSIS
 from cohortcast.models.paper import PAPER, stored_task, wording
 from cohortcast.models.task import Target
 from cohortcast.reporting.characteristics import Described
-from cohortcast.reporting.disclosure import FEWEST, few, near, shown_parts
+from cohortcast.reporting.disclosure import FEWEST, HIDDEN, few, near, rounded, shown_parts
 from cohortcast.reporting.page import Block, Section
 from cohortcast.reporting.plots import colours
 from cohortcast.reporting.selections import by_selection
@@ -43,7 +44,7 @@ class Benchmark:
         self.settings = record["settings"]
         self.task = stored_task(self.settings)
         self.metrics = {target.metric: Metric.of(target) for target in self.task.targets}
-        self.cohorts, self.colours = self.settings["train"] + self.settings["test"], colours(self.settings["models"])
+        self.cohorts = self.settings["train"] + self.settings["test"]
         self.described = {cohort: Described(con, self.name, cohort) for cohort in self.cohorts}
         stored = self.frame(
             """SELECT model, cohort, analysis, stratum, metric, avg(value) AS value
@@ -51,12 +52,14 @@ class Benchmark:
                 , any_value(ci_lower) AS ci_lower, any_value(ci_upper) AS ci_upper
             FROM scores LEFT JOIN (SELECT * EXCLUDE (value) FROM score_intervals)
                 USING (run, model, cohort, analysis, stratum, metric)
-            WHERE run = $1 GROUP BY model, cohort, analysis, stratum, metric ORDER BY ALL""",
+            WHERE run = $1 AND analysis <> 'risk' GROUP BY model, cohort, analysis, stratum, metric ORDER BY ALL""",
             self.settings["train"],
         )
+        self.colours = colours(model for model in self.settings["models"] if model in set(stored["model"]))
         scored = stored.groupby("cohort")["people"].max()
         self.people = {cohort: own.people or scored.get(cohort, 0) for cohort, own in self.described.items()}
-        found = self.frame(f"SELECT DISTINCT cohort, participant_id FROM {by_selection('predictions')} WHERE run = $1")
+        tested = by_selection("predictions" if self.task.targets else "risk_predictions")
+        found = self.frame(f"SELECT DISTINCT cohort, participant_id FROM {tested} WHERE run = $1")
         self.members = {cohort: set(found["participant_id"][found["cohort"] == cohort]) for cohort in self.cohorts}
         self.withheld: dict[str, str] = {}
         for cohort in self.cohorts:
@@ -102,6 +105,18 @@ class Benchmark:
             & (other | cohorts.isin([name for name in two if two[name]]))
             & ~cohorts.isin(list(self.withheld)),
         )
+
+    def notes(self) -> Iterator[str]:
+        for note in self.record["notes"]:
+            if not any(note.startswith(f"{cohort} ") or f", {cohort}: " in note for cohort in self.withheld):
+                yield re.sub(
+                    r"\b\d[\d,]*(?= (people|person|participant))", lambda n: rounded(int(n[0].replace(",", ""))), note
+                )
+        yield from (f"{cohort} is {HIDDEN}: {why}" for cohort, why in self.withheld.items())
+        for cohort, metric in self.hidden[["cohort", "metric"]].drop_duplicates().itertuples(index=False):
+            if metric in self.metrics and cohort not in self.withheld:
+                needs = f"{FEWEST} people" + " with each of two diagnoses" * (metric in OF_DIAGNOSIS)
+                yield f"The {metric} of {cohort} is {HIDDEN}: it takes {needs}."
 
     def frame(self, query: str, *parameters: object) -> pd.DataFrame:
         return self.con.execute(query, [self.name, *parameters]).df()

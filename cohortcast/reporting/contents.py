@@ -10,6 +10,7 @@ from cohortcast.reporting.conversion import conversion_section
 from cohortcast.reporting.methods import methods_paragraph
 from cohortcast.reporting.page import Section
 from cohortcast.reporting.participants import participant_section
+from cohortcast.reporting.risks import risk_section
 from cohortcast.reporting.scores import answer_section, score_section
 from cohortcast.reporting.selections import cohorts_behind, read_steps, step_tables
 from cohortcast.runtime.arguments import as_list
@@ -40,13 +41,11 @@ def all_sections(con: Connection, records: list[dict], participants: list[str]) 
         counts[cohort].append(described.diagnoses["MCI"])
     conversions = [conversion_section(con, study, counts) for study in studies]
     cohort_part.blocks += step_tables(read_steps(con, runs), counts)
-    details = [section for run in benchmarks for section in (score_section(run), *analysis_sections(run))]
+    courses = [run for run in benchmarks if run.task.targets]
+    answers = [*map(answer_section, courses), *(risk_section(run) for run in benchmarks if run.task.dementia)]
+    details = [section for run in courses for section in (score_section(run), *analysis_sections(run))]
     return [
-        *(
-            [*map(answer_section, benchmarks), cohort_part, *details, *conversions]
-            if benchmarks
-            else [*conversions, cohort_part]
-        ),
+        *([*answers, cohort_part, *details, *conversions] if benchmarks else [*conversions, cohort_part]),
         participant_section(con, participants, [run.name for run in benchmarks]),
         Section("Methods", [*map(methods_paragraph, records)]),
     ]

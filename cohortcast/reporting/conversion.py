@@ -68,7 +68,7 @@ def conversion_section(con: Connection, record: dict, counts: dict[str, list[int
         Table("Who was included. A person can lack several features.", _tidy(included), len(included) > 15),
         *_roc(frame, own),
         Table("Corrected resampled t-tests between experiments; the sign is a minus b.", _tidy(tests), True),
-        Table("Calibrated risk against Kaplan-Meier, for everyone with MCI at baseline.", _tidy(calibration)),
+        Table("Held-out risks against what followed, for everyone with MCI at baseline.", _tidy(calibration)),
         *_weight_maps(con, record["run"]),
     ]
     return Section(f"Conversion from MCI: {record['run']}", blocks, record["simulated"])

@@ -17,7 +17,11 @@ _SAMPER = (
 
 def methods_paragraph(record: dict) -> str:
     settings = record["settings"]
-    sentences = _benchmark(settings) if record["kind"] == "benchmark" else _conversion(settings)
+    if record["kind"] == "benchmark":
+        task = stored_task(settings)
+        sentences = (_benchmark(settings) if task.targets else []) + (_risks(settings) if task.dementia else [])
+    else:
+        sentences = _conversion(settings)
     versions = ", ".join(f"{name} {version}" for name, version in json.loads(record["package_versions"]).items())
     opening = f"{record['run']}: " + "The data were simulated. " * record["simulated"]
     return opening + " ".join(filter(None, sentences)) + f" The seed was {record['seed']}. Software: {versions}."
@@ -74,6 +78,18 @@ def _benchmark(settings: dict) -> list[str]:
     ]
 
 
+def _risks(settings: dict) -> list[str]:
+    return [
+        "The cumulative incidence of dementia, with death as a competing event where it was recorded, was forecast "
+        f"for participants of {_listed(settings['train'] + settings['test'])} who were free of it at month "
+        f"{settings['landmark'] or 0:g}, from what had been recorded by then, in {settings['folds']} folds of "
+        f"{_listed(settings['train'])}.",
+        "Onset was put midway between the last visit without dementia and the first with it, every death counted, and "
+        "the living were censored at their last diagnosis.",
+        "Risks were scored with Kaplan-Meier censoring weights, with everyone who was not a case as a control.",
+    ]
+
+
 def _conversion(settings: dict) -> list[str]:
     smoothing = f", smoothed by {settings['smooth']:g} mm," if settings["smooth"] else ""
     return [
@@ -96,5 +112,5 @@ def _conversion(settings: dict) -> list[str]:
         *(f"Clinica's {name} maps were those named {kind}." for name, kind in settings.get("maps", {}).items()),
         f"Every split's classifiers were also applied to {_listed(settings['test'])}." if settings["test"] else "",
         "Feature sets were compared by the corrected resampled t-test with Benjamini-Hochberg correction.",
-        "Risks came from a discrete-time hazard model on out-of-fold forest scores, which allows for censoring.",
+        "Risks came from a hazard model on out-of-fold forest scores, which allows for censoring.",
     ]

@@ -1,16 +1,14 @@
 """A benchmark's first sections: the answer, the scores, and their tests."""
 
-import re
 from collections.abc import Iterator
 
 import pandas as pd
 
 from cohortcast.evaluation.leaderboard import read_leaderboard
-from cohortcast.evaluation.scores import OF_DIAGNOSIS
 from cohortcast.evaluation.slices import WITHOUT_DEMENTIA
 from cohortcast.models.paper import PAPER
 from cohortcast.reporting.benchmark import Benchmark
-from cohortcast.reporting.disclosure import FEWEST, HIDDEN, rounded
+from cohortcast.reporting.disclosure import HIDDEN
 from cohortcast.reporting.page import Block, Plot, Section, Table
 from cohortcast.reporting.plots import panels
 
@@ -73,7 +71,7 @@ def score_section(run: Benchmark) -> Section:
         "Beside the scores that Zhang et al. released. They compare only if the cohorts and the budget are the paper's."
     )
     blocks += [Table(caption, published.drop(columns="run")), *_grids(run)]
-    notes = pd.DataFrame({"note": list(_notes(run))})
+    notes = pd.DataFrame({"note": list(run.notes())})
     return run.section("Scores", [*blocks, Table("What could not be scored or shown, and why.", notes, True)])
 
 
@@ -85,19 +83,6 @@ def _masked(run: Benchmark, board: pd.DataFrame) -> pd.DataFrame:
     for row in run.hidden[run.hidden["metric"].isin(list(board))].itertuples():
         board.loc[(board["model"] == row.model) & (board["cohort"] == row.cohort), row.metric] = HIDDEN
     return board
-
-
-def _notes(run: Benchmark) -> Iterator[str]:
-    for note in run.record["notes"]:
-        if not any(note.startswith(f"{cohort} ") or f", {cohort}: " in note for cohort in run.withheld):
-            yield re.sub(
-                r"\b\d[\d,]*(?= (people|person|participant))", lambda n: rounded(int(n[0].replace(",", ""))), note
-            )
-    yield from (f"{cohort} is {HIDDEN}: {why}" for cohort, why in run.withheld.items())
-    for cohort, metric in run.hidden[["cohort", "metric"]].drop_duplicates().itertuples(index=False):
-        if metric in run.metrics and cohort not in run.withheld:
-            needs = f"{FEWEST} people" + " with each of two diagnoses" * (metric in OF_DIAGNOSIS)
-            yield f"The {metric} of {cohort} is {HIDDEN}: it takes {needs}."
 
 
 def _spread(run: Benchmark, cohort: str, published: pd.DataFrame) -> Plot:

@@ -107,16 +107,21 @@ table(
 
 table(
     "conversion_calibration",
-    "One row per feature set: the mean risk of everyone with MCI at baseline, against Kaplan-Meier",
+    "One row per feature set: the held-out risks of everyone with MCI at baseline, against what followed",
     "run horizon_months features",
     run_name(),
     _horizon(),
     _features(),
     column("people", "integer", "Those with the features, however short their follow-up", required=True),
     _share("mean_risk", "Their mean calibrated risk"),
-    _share("kaplan_meier", "The Kaplan-Meier share who convert by the horizon"),
+    _share("kaplan_meier", "The share who convert by the horizon; where deaths are known, by Aalen-Johansen"),
     _share("ci_lower", "Lower end of its 95% interval"),
     _share("ci_upper", "Upper end of its 95% interval"),
+    *(
+        column(name + end, "number", f"{which} {about}")
+        for name, about in [("auc", "time-dependent AUC"), ("calibration_slope", "calibration slope")]
+        for end, which in [("", "The"), ("_lower", "Lower 95% limit of the"), ("_upper", "Upper 95% limit of the")]
+    ),
 )
 
 table(

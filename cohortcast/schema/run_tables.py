@@ -41,7 +41,7 @@ def _found() -> list[sa.Column]:
 PREDICTED = [predicted.name for predicted in _predicted()]
 # The paper's numeric targets have columns of their own in those tables. Any other has rows in a table beside each.
 OWN_COLUMNS = list(L2C_TARGETS)
-FORECAST_TABLES = ("forecasts", "other_forecasts")
+FORECAST_TABLES = ("forecasts", "other_forecasts", "risk_forecasts")
 VALUE = {
     "target": "The measure that is forecast",
     "value": "The forecast",
@@ -85,7 +85,9 @@ def _significance() -> list[sa.Column]:
 def _stratum() -> list[sa.Column]:
     return [
         column(
-            "analysis", "text", "overall, without_dementia (at the origin), input_visits, year, ad_only or subgroup"
+            "analysis",
+            "text",
+            "overall, without_dementia (at the origin), input_visits, year, ad_only, subgroup or risk",
         ),
         column("stratum", "text", "The part of the analysis, such as a year; 'all' if it has only one"),
         column("metric", "text", f"What is measured, such as mauc, bca, {' or '.join(L2C_ERRORS)}"),

@@ -7,6 +7,7 @@ from cohortcast.schema.cohort_tables import STORED_RECORDS
 from cohortcast.schema.harmonised_tables import HARMONISED_VIEWS
 from cohortcast.schema.measure_tables import MEASURE_VIEWS
 from cohortcast.schema.published import PUBLISHED
+from cohortcast.schema.risk_tables import RISKS
 from cohortcast.schema.run_tables import OWN_COLUMNS, TRUTH, VALUE
 from cohortcast.schema.scale_tables import SCALE_VIEWS
 from cohortcast.schema.store import literal
@@ -47,10 +48,15 @@ VIEWS: dict[str, tuple[str, dict[str, str]]] = {
         _MODEL | _METRICS | {f"reference_{name}": f"The published {name}" for name in _METRICS},
     ),
     "dementia_risk": (
-        "One row per person and model: the risk of dementia within 1, 3 and 5 years of the last visit",
+        "One row per model and forecast person who was alive, and had never had dementia, at the origin",
         _MODEL
-        | {"participant_id": "The person's id", "origin_date": "Date of the last visit used"}
-        | {f"risk_{n}y": f"The highest monthly probability of dementia up to month {12 * n}" for n in (1, 3, 5)},
+        | {"participant_id": "The person's id", "origin_date": "Date of the last visit used, or the date of --as-of"}
+        | {risk.name: str(risk.comment) for risk in RISKS}
+        | {
+            "years_since_origin": "How old the origin is today; NULL if the visits have no dates",
+            "has_newer_visits": "True if the person has a timepoint after the origin",
+            "trained_on": "True if the run trained on this id; NULL for a model from a file",
+        },
     ),
     "live_error": (
         "One row per model, cohort and year ahead: the error on the visits in monitoring",

@@ -53,5 +53,7 @@ SELECT
         WHEN label = 'sMCI' THEN $horizon
         ELSE least(free_for, $horizon)
     END AS followed_months
-FROM courses
+    , coalesce(died, false) AS died
+    , CASE WHEN isinf(to_dementia) THEN (death_month_earliest + death_month_latest) / 2 - index_month END AS death_months
+FROM courses JOIN participants USING (cohort, participant_id)
 ORDER BY participant_id

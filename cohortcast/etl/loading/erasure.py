@@ -17,6 +17,7 @@ from cohortcast.etl.loading.withdrawals import (
     remember_origins,
 )
 from cohortcast.schema import store
+from cohortcast.schema.run_tables import FORECAST_TABLES
 from cohortcast.schema.store import Connection
 from cohortcast.schema.tables import metadata
 
@@ -24,8 +25,7 @@ _OF_SOURCES = ("stored_records", "data_issues", "unread", "declared_measures", "
 _OF_FORECASTS = (
     "standing_forecasts",
     "stale_forecasts",
-    "forecasts",
-    "other_forecasts",
+    *FORECAST_TABLES,
     "monitoring",
     "other_monitoring",
 )
@@ -133,7 +133,11 @@ def _forget_summaries(con: Connection, cohort: str, ids: list[str]) -> None:
     """Delete those of a run's figures that rest on so few people that they describe the ones who leave."""
     runs = con.execute(
         """SELECT run, coalesce(selection, cohort), bool_and(leaves)
-        FROM (SELECT *, cohort = $1 AND list_contains($2, participant_id) AS leaves FROM predictions)
+        FROM (
+            SELECT *, cohort = $1 AND list_contains($2, participant_id) AS leaves
+            FROM (SELECT run, cohort, participant_id FROM predictions
+                UNION SELECT run, cohort, participant_id FROM risk_predictions)
+        )
         LEFT JOIN run_members USING (run, cohort, participant_id)
         GROUP BY ALL HAVING bool_or(leaves)""",
         [cohort, ids],
@@ -141,7 +145,7 @@ def _forget_summaries(con: Connection, cohort: str, ids: list[str]) -> None:
     for run, name, nobody_else in runs.fetchall():
         ours = "WHERE run = $1 AND cohort = $2"
         fewest = store.column(con, f"SELECT min(n) FROM cohort_comparisons {ours}", run, name)[0] or 0
-        scored = ["scores", "score_intervals", "comparisons"] * nobody_else
+        scored = ["scores", "score_intervals", "comparisons", "risk_calibration", "net_benefit"] * nobody_else
         for table in ["cohort_comparisons"] * (fewest < _FEWEST_DESCRIBED) + scored:
             con.execute(f"DELETE FROM {table} {ours}", [run, name])
 

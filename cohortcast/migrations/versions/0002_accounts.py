@@ -64,6 +64,7 @@ def upgrade() -> None:
     _add_selections()
     _add_scales()
     _add_intervals()
+    _add_risks()
     _add_harmonisations()
     _pack_markers()
     _reword()
@@ -317,7 +318,78 @@ def _add_intervals() -> None:
         comment="One row per score of a model on a cohort: its mean over folds or splits, with a 95% interval over people",
     )
     for table in ("scores", "comparisons"):
-        op.execute(f"COMMENT ON COLUMN {table}.analysis IS 'overall, without_dementia (at the origin), input_visits, year, ad_only or subgroup'")
+        op.execute(f"COMMENT ON COLUMN {table}.analysis IS 'overall, without_dementia (at the origin), input_visits, year, ad_only, subgroup or risk'")
+
+
+def _add_risks() -> None:
+    def model() -> list[sa.Column]:
+        return [_key("run", "The run's name"), _key("model", "The model's name")]
+
+    def given(name: str, kind: type, comment: str) -> sa.Column:
+        return sa.Column(name, kind, nullable=False, comment=comment)
+
+    years, horizons = "Years after the landmark", (1, 3, 5, 10)
+    op.create_table(
+        "risk_predictions",
+        *model(),
+        given("fold", sa.Integer, "The fold, from 0"),
+        *_person(),
+        given("years", sa.Integer, years),
+        given("p_dementia", sa.Double, "The chance of dementia by then"),
+        sa.Column("p_death", sa.Double, comment="The chance of dying without it by then; NULL if deaths are not known"),
+        sa.PrimaryKeyConstraint("run", "model", "fold", "cohort", "participant_id", "years"),
+        comment="One row per tested person, horizon, model and fold",
+    )
+    op.create_table(
+        "risk_calibration",
+        *model(),
+        _key("cohort", _COHORT),
+        given("years", sa.Integer, years),
+        given("risk_group", sa.Integer, "From 1, the lowest risks"),
+        given("people", sa.Integer, "The number of people in it"),
+        given("predicted", sa.Double, "Their mean risk"),
+        given("observed", sa.Double, "The share with dementia by then, by Aalen-Johansen"),
+        sa.Column("ci_lower", sa.Double, comment="Lower end of its 95% interval"),
+        sa.Column("ci_upper", sa.Double, comment="Upper end of its 95% interval"),
+        sa.PrimaryKeyConstraint("run", "model", "cohort", "years", "risk_group"),
+        comment="One row per model, cohort, horizon and group of tested people with similar risks",
+    )
+    op.create_table(
+        "net_benefit",
+        *model(),
+        _key("cohort", _COHORT),
+        given("years", sa.Integer, years),
+        given("threshold", sa.Double, "The risk from which someone would be treated"),
+        given("net_benefit", sa.Double, "Cases found per person, less others treated at the threshold's odds"),
+        given("treat_all", sa.Double, "The same if everyone were treated"),
+        sa.PrimaryKeyConstraint("run", "model", "cohort", "years", "threshold"),
+        comment="One row per model, cohort, horizon and threshold: a decision curve",
+    )
+    op.create_table(
+        "risk_forecasts",
+        *model(),
+        *_person(),
+        sa.Column("origin_date", sa.Date, comment="Date of the last visit used, or the date of --as-of"),
+        given("origin_day", sa.Double, "Its clock_day"),
+        *(sa.Column(f"risk_{n}y", sa.Double, comment=f"The chance of dementia within {n} year(s) of the origin") for n in horizons),
+        *(sa.Column(f"death_{n}y", sa.Double, comment=f"The chance of dying without it within {n} year(s)") for n in horizons),
+        given("from_hazards", sa.Boolean, "False for the highest monthly probability of dementia so far"),
+        given("deaths_known", sa.Boolean, "False if the risk is among survivors, and so overstated"),
+        sa.Column("outside_training", sa.Boolean, comment="True if a last value is outside the central 98% of the training visits"),
+        sa.PrimaryKeyConstraint("run", "model", "cohort", "participant_id"),
+        comment="One row per forecast person and model; dementia_risk shows those to whom it applies",
+    )
+    for name, about in [("auc", "time-dependent AUC"), ("calibration_slope", "calibration slope")]:
+        for end, which in [("", "The"), ("_lower", "Lower 95% limit of the"), ("_upper", "Upper 95% limit of the")]:
+            op.add_column("conversion_calibration", sa.Column(name + end, sa.Double, comment=f"{which} {about}"))
+    op.execute("COMMENT ON TABLE conversion_calibration IS 'One row per feature set: the held-out risks of everyone with MCI at baseline, against what followed'")
+    op.execute("COMMENT ON COLUMN conversion_calibration.kaplan_meier IS 'The share who convert by the horizon; where deaths are known, by Aalen-Johansen'")
+    highest = (f"CASE WHEN max(horizon_months) >= {12 * n} THEN max(p_dem) FILTER (horizon_months <= {12 * n}) END AS risk_{n}y" for n in horizons)
+    op.execute(
+        f"""INSERT INTO risk_forecasts BY NAME
+        SELECT run, model, cohort, participant_id, origin_date, origin_day, false AS from_hazards, false AS deaths_known, {", ".join(highest)}
+        FROM forecasts GROUP BY ALL"""
+    )
 
 
 def _add_other_targets() -> None:

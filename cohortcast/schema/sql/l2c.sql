@@ -5,6 +5,7 @@
 --
 -- Reads: {{ visits }} (usable visits, one per person and month) and {{ targets }} (times to describe).
 -- Training pairs every history with every later visit; forecasting takes each person's last history.
+-- With `latest`, each target has only the longest history before it.
 {% set all = ['dx'] + measures %}
 WITH running AS (
     SELECT
@@ -69,5 +70,9 @@ SELECT
     {%- else %}target.{{ name }}{% endif %} AS target_{{ name }}
     {%- endfor %}
     {%- endif %}
+{%- if latest | default(false) %}
+FROM {{ targets }} AS target ASOF JOIN state USING ({{ person }}, month)
+{%- else %}
 FROM state JOIN {{ targets }} AS target USING ({{ person }})
 WHERE target.month > state.month
+{%- endif %}

@@ -1,0 +1,50 @@
+"""The times from which the time to dementia is forecast, with what followed each."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from cohortcast.dataset.features import panel_at
+from cohortcast.dataset.selections import PERSON
+from cohortcast.models.panel import Panel
+from cohortcast.models.task import Task
+from cohortcast.schema.catalogue import L2C_MEASURES, MARKER
+from cohortcast.schema.store import Connection
+from cohortcast.schema.templates import render
+
+# A history describes only times after its last visit, so an origin is put this many months later.
+_JUST_AFTER = 1e-6
+
+
+def read_outcomes(con: Connection, visits: pd.DataFrame) -> pd.DataFrame:
+    """By `person`: their `event`, its `end_month`, and `deaths_known`."""
+    people = visits.drop_duplicates("person")[["person", *PERSON]]
+    found = con.execute(render("outcomes"), {"cohorts": list(people["cohort"].unique())}).df()
+    return people.merge(found).set_index("person").drop(columns=PERSON)
+
+
+def origins_at(visits: pd.DataFrame, times: pd.DataFrame, task: Task) -> Panel:
+    """A pair for each of these times (`person`, `month`, `age`), with the history up to it."""
+    return panel_at(visits, times.assign(month=times["month"] + _JUST_AFTER), task)
+
+
+def at_landmark(inputs: pd.DataFrame, month: float, outcomes: pd.DataFrame, task: Task) -> Panel:
+    """The people who were still followed, and free of dementia, at the landmark. `inputs` is what was known then."""
+    inputs = inputs[inputs["person"].map(outcomes["end_month"]) > month]
+    last = inputs.drop_duplicates("person", keep="last")
+    times = last.assign(month=last["month"].clip(lower=month), age=last["age"] + (month - last["month"]) / 12)
+    return _with_outcomes(origins_at(inputs, times, task), outcomes)
+
+
+def at_visits(visits: pd.DataFrame, outcomes: pd.DataFrame, task: Task) -> Panel:
+    """Each first visit, and each later one with a measure. A bare diagnosis may be on record only for what followed."""
+    visits = visits[visits["month"] < visits["person"].map(outcomes["end_month"])]
+    has_measure = visits[[*L2C_MEASURES, *(MARKER + name for name in task.extra_inputs)]].notna().any(axis=1)
+    return _with_outcomes(origins_at(visits, visits[has_measure | ~visits["person"].duplicated()], task), outcomes)
+
+
+def _with_outcomes(panel: Panel, outcomes: pd.DataFrame) -> Panel:
+    own = outcomes.loc[panel.pairs["person"]].reset_index(drop=True)
+    years = ((own["end_month"] - panel.pairs["target_month"]) / 12).round(6).clip(lower=1e-6)
+    found = {"target_years": years, "target_event": own["event"], "target_deaths_known": own["deaths_known"]}
+    return replace(panel, pairs=panel.pairs.assign(**found))
