@@ -46,7 +46,7 @@ def real() -> None:
         show("l2c-delta's mean change of MMSE on DLBS", cohortcast.query(change, db))
         coverage = (
             "SELECT run, cohort, avg(value) AS coverage FROM scores WHERE metric = 'mmse_coverage' AND "
-            "analysis = 'overall' GROUP BY ALL ORDER BY ALL"
+            "analysis = 'overall' AND model = 'l2c-delta' GROUP BY ALL ORDER BY ALL"
         )
         show("Coverage of the 90% MMSE interval", cohortcast.query(coverage, db))
         recalibration(db, "paquid", REAL[1:])
@@ -77,8 +77,8 @@ def simulated() -> None:
             cohortcast.query("SELECT model, sum(seconds) AS seconds FROM fitted_models GROUP BY 1 ORDER BY 1", db),
         )
         coverage = (
-            "PIVOT (FROM scores WHERE analysis = 'overall' AND metric LIKE '%coverage') ON metric USING "
-            "avg(value) GROUP BY cohort"
+            "PIVOT (FROM scores WHERE analysis = 'overall' AND model = 'l2c-delta' AND metric LIKE '%coverage') "
+            "ON metric USING avg(value) GROUP BY cohort"
         )
         show("Coverage of the 90% intervals", cohortcast.query(coverage, db))
         recalibration(db, "all", others)

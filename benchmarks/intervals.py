@@ -6,7 +6,7 @@ Run as: python benchmarks/intervals.py
 import numpy as np
 import pandas as pd
 from common import show
-from known_truth import coverage
+from known_truth import coverage, risk_coverage
 from scipy.special import expit
 
 from cohortcast.conversion_study.classifiers import logistic
@@ -41,4 +41,6 @@ if __name__ == "__main__":
         for external in (False, True)
     }
     show(f"A benchmark's intervals, over {TRIALS:,} trials", pd.DataFrame(table).reset_index())
+    risks = {f"{people} people": risk_coverage(TRIALS, people) for people in (300, 2000)}
+    show("Those of ten-year risks", pd.DataFrame(risks).reset_index())
     show("A conversion study's", pd.DataFrame({n: conversion_coverage(n) for n in (100, 400)}).reset_index())

@@ -28,7 +28,7 @@ VALUES = "SELECT participant_id, horizon_months, p_dem, mmse, mmse_lower, ventri
 def test_forecasts_are_monthly_from_the_last_visit_and_average_the_folds(benchmarked):
     benchmarked.table(CLINIC)
     result = cohortcast.forecast("c", "base", db=benchmarked.db)
-    best = benchmarked.one("SELECT model FROM fitted_models GROUP BY 1 ORDER BY avg(validation_score) LIMIT 1")
+    best = benchmarked.one("SELECT arg_max(model, mauc) FROM leaderboard WHERE cohort = 'adni'")
     assert (result.model, result.people, result.unmeasured) == (best, 2, 1)
     assert "SIMULATED" in str(result)
     spans = (
