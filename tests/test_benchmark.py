@@ -106,7 +106,7 @@ def test_comparisons_follow_from_the_predictions(base):
     for _, family in tests.groupby("family"):
         np.testing.assert_allclose(family["q_value"], stats.false_discovery_control(family["p_value"]))
     assert (tests["family"] == "within-cohort").sum() == 3 * 3
-    assert set(tests["analysis"]) == {"overall", "input_visits", "year", "ad_only", "subgroup"}
+    assert set(tests["analysis"]) == {"overall", "without_dementia", "input_visits", "year", "ad_only", "subgroup"}
 
 
 def test_input_visits_and_ad_only_change_what_the_model_sees(space):

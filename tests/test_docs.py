@@ -105,4 +105,4 @@ def test_the_example_model_from_python_and_through_its_entry_point(simulated, mo
     install(simulated, monkeypatch, "models", "Drift", source.partition("result =")[0])
     cohortcast.benchmark("adni", models="mine", run="plug", workers=1)
     cohortcast.export("plug", "mine", simulated.folder / "mine.zip")
-    assert cohortcast.forecast("macc", from_=simulated.folder / "mine.zip", months=3).people == 65
+    assert cohortcast.forecast("macc", from_=simulated.folder / "mine.zip", months=3).people == 57

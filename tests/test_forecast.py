@@ -99,7 +99,7 @@ def test_a_model_that_pickles_cannot_be_exported(simulated):
             (folder / "model.pkl").write_bytes(pickle.dumps(1))
 
     cohortcast.benchmark("adni", models=[Pickling], run="own", workers=1, db=simulated.db)
-    assert cohortcast.forecast("macc", "own", Pickling, months=1, db=simulated.db).people == 65
+    assert cohortcast.forecast("macc", "own", Pickling, months=1, db=simulated.db).people == 57
     with pytest.raises(UserError, match=r"model\.pkl"):
         cohortcast.export("own", "Pickling", simulated.folder / "model.zip", db=simulated.db)
 

@@ -69,6 +69,7 @@ def test_every_stored_score_has_its_interval_and_the_easy_people_are_set_apart(b
 
 def test_the_default_model_is_the_best_on_people_who_did_not_tune_it(benchmarked):
     with store.write(benchmarked.db) as con:
+        con.execute("DELETE FROM scores WHERE analysis = 'risk'")
         con.execute("UPDATE fitted_models SET validation_score = -9 WHERE model = 'l2c-delta'")
         con.execute("UPDATE scores SET value = 0.9 WHERE model = 'l2c-delta' AND cohort = 'adni'")
         con.execute(

@@ -138,7 +138,8 @@ def test_removing_a_cohort_keeps_finished_runs_and_their_people_can_still_withdr
     assert benchmarked.rows("FROM leaderboard") == scores
     tables = [table.name for table in metadata.tables.values() if "cohort" in table.columns]
     left = {table for table in tables if benchmarked.rows(f"FROM {table} WHERE cohort = 'macc' LIMIT 1")}
-    assert left == {"predictions", "run_members", "scores", "comparisons", "cohort_comparisons"}
+    of_people = {"predictions", "risk_predictions", "run_members"}
+    assert left == of_people | {"scores", "score_intervals", "comparisons", "cohort_comparisons"}
     assert cohortcast.report(benchmarked.folder / "report.html", db=benchmarked.db).exists()
     assert cohortcast.withdraw("macc", "1", db=benchmarked.db) == 1
 

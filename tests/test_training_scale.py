@@ -103,4 +103,5 @@ def test_an_exported_model_forecasts_alike_on_any_scanner_and_after_a_refresh(cl
 def test_as_of_uses_only_the_scans_made_by_then(clinics):
     day = CLINIC.groupby("participant_id")["visit_date"].min().sort_values().iloc[29]
     result = cohortcast.forecast("plain", "base", "carry-forward", months=1, as_of=day, harmonise=True, db=clinics.db)
-    assert result.people == 30 and any(f"first scans of {n} people" in str(result) for n in range(26, 31))
+    # Three of the thirty had died by then.
+    assert result.people == 27 and any(f"first scans of {n} people" in str(result) for n in range(26, 31))

@@ -24,9 +24,10 @@ def test_every_stored_row_is_still_there_after_the_migration(released, released_
             # A remembered --replace is forgotten, and provenance follows today's rules for joining visits.
             if table not in ("alembic_version", "provenance"):
                 listed = ", ".join(f'"{name}"' for name in columns if name != "on_vanish")
+                # The view now leaves out the diagnosed, whose rows stay in the table behind it.
                 now, then = (
-                    con.execute(f"SELECT {listed} FROM {where}{table} ORDER BY ALL").fetchall()
-                    for where in ("", "old.")
+                    con.execute(f"SELECT {listed} FROM {name} ORDER BY ALL").fetchall()
+                    for name in ("risk_forecasts" if table == "dementia_risk" else table, f"old.{table}")
                 )
                 # A view's means are summed in whatever order the threads finish.
                 assert now == then or (table in VIEWS and rounded(now) == rounded(then)), table
