@@ -58,7 +58,7 @@ def compare_risks(scored: dict[str, dict[int, list[Score]]], folds: int, *, exte
             test, people, result = "paired t", one.people, t_test(one.value - other.value + influence * one.people)
         elif len(first) > 1:
             differences = np.array([one.value - other.value for one, other in zip(first, second, strict=True)])
-            test, people, result = _RESAMPLED, sum(own.people for own in first), t_test(differences, 1 / (folds - 2))
+            test, people, result = _RESAMPLED, averaged(metric, first).people, t_test(differences, 1 / (folds - 2))
         else:
             continue
         yield {"model_a": a, "model_b": b, "metric": metric, "test": test, "people": people, **result._asdict()}

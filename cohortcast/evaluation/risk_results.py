@@ -11,7 +11,14 @@ from cohortcast.dataset.selections import PERSON
 from cohortcast.evaluation.comparisons import compare_risks
 from cohortcast.evaluation.intervals import Score, interval
 from cohortcast.evaluation.risk_design import RiskDesign
-from cohortcast.evaluation.risk_scores import FEWEST_SCORED, Outcome, calibration_slope, net_benefit, risk_scores
+from cohortcast.evaluation.risk_scores import (
+    FEWEST_SCORED,
+    Outcome,
+    calibration_slope,
+    fold_scores,
+    net_benefit,
+    risk_scores,
+)
 from cohortcast.evaluation.splits import EXTERNAL
 from cohortcast.models.hazards import cumulative_incidence
 from cohortcast.schema.catalogue import RISK_YEARS
@@ -34,13 +41,11 @@ class RiskSlice:
         return bool(self.people["group"].iloc[0] == EXTERNAL)
 
     def scores(self, model: str, years: int) -> dict[int, list[Score]]:
-        """By fold. One fold has too few cases for a slope, so each of a training cohort's gets that of all."""
+        """By fold."""
         outcome, risks = Outcome.after(years, self.people), self.risks[model][:, :, 0, years - 1]
         if self.external:
             return {at: risk_scores(outcome, own) + calibration_slope(outcome, own) for at, own in enumerate(risks)}
-        slope, groups = calibration_slope(outcome, risks[0]), self.people["group"].to_numpy()
-        folds = {fold: groups == fold for fold in np.unique(groups).tolist()}
-        return {fold: risk_scores(outcome.of(rows), risks[0, rows]) + slope for fold, rows in folds.items()}
+        return fold_scores(outcome, risks[0], self.people["group"].to_numpy())
 
 
 def risk_rows(

@@ -106,6 +106,25 @@ def risk_scores(outcome: Outcome, risk: np.ndarray) -> list[Score]:
     ]
 
 
+def fold_scores(outcome: Outcome, risk: np.ndarray, groups: np.ndarray) -> dict[int, list[Score]]:
+    """By fold, of risks that were each made by one fold's model.
+
+    A fold may have no case, and leaving it out would overstate the others. So the folds share the censoring weights
+    and the calibration, and only the AUC is a fold's own.
+    """
+    shared = [*risk_scores(outcome, risk)[2:], *calibration_slope(outcome, risk)]
+    folds, errors = {fold: groups == fold for fold in np.unique(groups).tolist()}, (outcome.is_case - risk) ** 2
+    scores = {fold: [outcome.mean("brier", errors * rows / rows.mean()), *shared] for fold, rows in folds.items()}
+    parts = {fold: own for fold, rows in folds.items() if (own := outcome.of(rows)).is_case.any() and own.followed}
+    areas = {fold: auc(own, risk[folds[fold]]) for fold, own in parts.items()}
+    for fold, area in areas.items():
+        # A fold's few cases lie near their own mean, so their errors count from the mean of all folds.
+        cases = parts[fold].weights * parts[fold].is_case
+        apart = area.value - np.mean([own.value for own in areas.values()])
+        scores[fold].append(area._replace(influence=area.influence + apart * cases / cases.sum()))
+    return scores
+
+
 def auc(outcome: Outcome, risk: np.ndarray, controls: np.ndarray | None = None) -> Score:
     """The chance that a case's risk is above a control's, a tie counting as half."""
     rank = np.unique(risk, return_inverse=True)[1]

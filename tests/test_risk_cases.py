@@ -1,0 +1,35 @@
+"""The time to dementia, on cohorts and settings that are out of the ordinary."""
+
+import io
+import json
+import shutil
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from known_truth import competing
+from support import Workspace
+from test_risks import as_table, outcomes_of
+
+import cohortcast
+from cohortcast.evaluation.design import Setup
+from cohortcast.evaluation.intervals import interval
+from cohortcast.evaluation.reading import read_design
+from cohortcast.evaluation.risk_results import RiskSlice
+
+
+def test_folds_with_few_cases_or_none_bias_no_score_and_narrow_no_interval():
+    random, found = np.random.default_rng(0), []
+    for _ in range(60):
+        people = competing(random, 500).assign(group=np.arange(500) % 20)
+        total = people["dementia"] + people["death"]
+        risks = np.zeros((1, 500, 2, 10))
+        risks[0, :, 0, 0] = people["dementia"] / total * -np.expm1(-total)
+        scores = [own for fold in RiskSlice("c", people, {"m": risks}).scores("m", 1).values() for own in fold]
+        for metric in ("auc", "brier", "observed_expected"):
+            found.append({"metric": metric} | interval([own for own in scores if own.metric == metric]))
+    found = pd.DataFrame(found).set_index("metric")
+    assert found.loc["observed_expected", "value"].mean() == pytest.approx(1, abs=0.08)
+    assert found.loc["brier", "value"].mean() == pytest.approx(0.032, abs=0.003)
+    assert ((found.loc["auc", "ci_lower"] < 0.735) & (found.loc["auc", "ci_upper"] > 0.735)).mean() > 0.88
