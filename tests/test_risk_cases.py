@@ -33,3 +33,11 @@ def test_folds_with_few_cases_or_none_bias_no_score_and_narrow_no_interval():
     assert found.loc["observed_expected", "value"].mean() == pytest.approx(1, abs=0.08)
     assert found.loc["brier", "value"].mean() == pytest.approx(0.032, abs=0.003)
     assert ((found.loc["auc", "ci_lower"] < 0.735) & (found.loc["auc", "ci_upper"] > 0.735)).mean() > 0.88
+
+
+def test_deaths_are_known_for_a_whole_cohort_and_only_if_most_have_a_time(space):
+    header = "participant_id,month,diagnosis,died,death_month\n"
+    space.table(header + "a,0,CN,1,\nb,0,CN,1,\nc,0,CN,1,30\nd,0,CN,0,\n", "untimed.csv", cohort="untimed")
+    space.table(header + "a,0,CN,1,20\nb,0,CN,perhaps,\nc,0,CN,0,\n", "timed.csv", cohort="timed")
+    assert not outcomes_of(space, "untimed")[["deaths_known", "event"]].any(axis=None)
+    assert outcomes_of(space, "timed")["deaths_known"].all()
