@@ -41,3 +41,16 @@ def test_deaths_are_known_for_a_whole_cohort_and_only_if_most_have_a_time(space)
     space.table(header + "a,0,CN,1,20\nb,0,CN,perhaps,\nc,0,CN,0,\n", "timed.csv", cohort="timed")
     assert not outcomes_of(space, "untimed")[["deaths_known", "event"]].any(axis=None)
     assert outcomes_of(space, "timed")["deaths_known"].all()
+
+
+def cohort_of(people, seed=0):
+    return pd.read_csv(io.StringIO(as_table(competing(np.random.default_rng(seed), people, factor=3), "p")))
+
+
+def test_a_first_diagnosis_long_after_the_landmark_puts_nobody_at_risk_from_it(space):
+    more = "late,0,70,,28,\nlate,36,73,CN,28,\nscreened,0,70,,28,\nscreened,2,,CN,,\nscreened,36,73,CN,28,\n"
+    space.table(cohort_of(80).to_csv(index=False) + more)
+    risks = read_design(space.db, Setup(["c"], [], 3, targets=["dementia"]), hazards=True).risks
+    assert {"late", "screened"} & set(risks.at_risk["participant_id"]) == {"screened"}
+    origins = risks.cv.training.visits.pairs.join(risks.people, on="person")
+    assert origins.loc[origins["participant_id"] == "late", "target_month"].empty

@@ -8,7 +8,7 @@ from cohortcast.dataset.features import panel_at
 from cohortcast.dataset.selections import PERSON
 from cohortcast.models.panel import Panel
 from cohortcast.models.task import Task
-from cohortcast.schema.catalogue import L2C_MEASURES, MARKER
+from cohortcast.schema.catalogue import DAYS_PER_MONTH, L2C_MEASURES, MARKER, VISIT_DAYS
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
 
@@ -17,7 +17,7 @@ _JUST_AFTER = 1e-6
 
 
 def read_outcomes(con: Connection, visits: pd.DataFrame) -> pd.DataFrame:
-    """By `person`: their `event`, its `end_month`, and `deaths_known`."""
+    """By `person`: when `first_without` dementia, their `event`, its `end_month`, `deaths_known`."""
     people = visits.drop_duplicates("person")[["person", *PERSON]]
     found = con.execute(render("outcomes"), {"cohorts": list(people["cohort"].unique())}).df()
     return people.merge(found).set_index("person").drop(columns=PERSON)
@@ -30,7 +30,7 @@ def origins_at(visits: pd.DataFrame, times: pd.DataFrame, task: Task) -> Panel:
 
 def at_landmark(inputs: pd.DataFrame, month: float, outcomes: pd.DataFrame, task: Task) -> Panel:
     """The people who were still followed, and free of dementia, at the landmark. `inputs` is what was known then."""
-    inputs = inputs[inputs["person"].map(outcomes["end_month"]) > month]
+    inputs = inputs[_is_at_risk(inputs["person"], month, outcomes)]
     last = inputs.drop_duplicates("person", keep="last")
     times = last.assign(month=last["month"].clip(lower=month), age=last["age"] + (month - last["month"]) / 12)
     return _with_outcomes(origins_at(inputs, times, task), outcomes)
@@ -38,9 +38,15 @@ def at_landmark(inputs: pd.DataFrame, month: float, outcomes: pd.DataFrame, task
 
 def at_visits(visits: pd.DataFrame, outcomes: pd.DataFrame, task: Task) -> Panel:
     """Each first visit, and each later one with a measure. A bare diagnosis may be on record only for what followed."""
-    visits = visits[visits["month"] < visits["person"].map(outcomes["end_month"])]
+    visits = visits[_is_at_risk(visits["person"], visits["month"], outcomes)]
     has_measure = visits[[*L2C_MEASURES, *(MARKER + name for name in task.extra_inputs)]].notna().any(axis=1)
     return _with_outcomes(origins_at(visits, visits[has_measure | ~visits["person"].duplicated()], task), outcomes)
+
+
+def _is_at_risk(person: pd.Series, month: pd.Series | float, outcomes: pd.DataFrame) -> pd.Series:
+    """The first diagnosis may come a little after a screening. A later one would admit only those who stayed well."""
+    is_diagnosed = person.map(outcomes["first_without"]) <= month + VISIT_DAYS / DAYS_PER_MONTH
+    return is_diagnosed & (person.map(outcomes["end_month"]) > month)
 
 
 def _with_outcomes(panel: Panel, outcomes: pd.DataFrame) -> Panel:

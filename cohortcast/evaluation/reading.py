@@ -62,7 +62,8 @@ def _add_risks(con: Connection, design: Design, late: pd.DataFrame) -> None:
         design.risks, design.cv.risks = risks, risks.cv
         design.notes += [] if task.targets else notes
         return
-    why = f"fewer than {FEWEST_EVENTS} training people develop it within ten years of month {landmark:g}"
+    why = f"fewer than {FEWEST_EVENTS} training people are diagnosed as free of it by month {landmark:g}, "
+    why += "and develop it within ten years"
     if setup.targets:
         raise UserError(f"Cannot forecast dementia: {why}. Train on more people, or choose another --landmark.")
     design.task = replace(task, dementia=False)

@@ -10,7 +10,7 @@ WITH diagnosed AS (
 )
 
 , seen AS (
-    SELECT cohort, participant_id, first_with, max(month) AS last_without
+    SELECT cohort, participant_id, first_with, min(month) AS first_without, max(month) AS last_without
     FROM diagnosed
     WHERE month < coalesce(first_with, 'inf')
     GROUP BY ALL
@@ -22,7 +22,7 @@ WITH diagnosed AS (
 )
 
 SELECT
-    cohort, participant_id, deaths_known
+    cohort, participant_id, first_without, deaths_known
     , CASE
         WHEN first_with IS NOT NULL THEN 1 WHEN deaths_known AND death_month_latest >= last_without THEN 2 ELSE 0
     END AS event
