@@ -17,6 +17,7 @@ from cohortcast.evaluation.design import Setup
 from cohortcast.evaluation.intervals import interval
 from cohortcast.evaluation.reading import read_design
 from cohortcast.evaluation.risk_results import RiskSlice
+from cohortcast.forecasting.sharing import read_model
 
 
 def test_folds_with_few_cases_or_none_bias_no_score_and_narrow_no_interval():
@@ -54,3 +55,16 @@ def test_a_first_diagnosis_long_after_the_landmark_puts_nobody_at_risk_from_it(s
     assert {"late", "screened"} & set(risks.at_risk["participant_id"]) == {"screened"}
     origins = risks.cv.training.visits.pairs.join(risks.people, on="person")
     assert origins.loc[origins["participant_id"] == "late", "target_month"].empty
+
+
+def test_an_export_holds_no_hazards_of_a_handful_of_people(space):
+    ill = "".join(f"i{n},0,{70 + n},CN,{29 - n % 9}\ni{n},{30 + 3 * n},,DEM,\n" for n in range(21))
+    prevalent = "".join(f"p{n},0,{60 + n / 3},DEM,20\n" for n in range(60))
+    space.table("participant_id,month,age,diagnosis,mmse\n" + ill + prevalent)
+    cohortcast.benchmark("c", models="cox", run="r", folds=3, workers=1, db=space.db)
+    cohortcast.export("r", "cox", space.folder / "m.zip", db=space.db)
+    folds = read_model(space.folder / "m.zip").members
+    trained = "SELECT fold FROM splits WHERE role = 'train' GROUP BY fold HAVING sum(participant_id < 'j') < 10"
+    assert space.rows(trained)
+    for (fold,) in space.rows(trained):
+        assert not folds[fold].arrays["coefficients"].any() and np.isnan(folds[fold].arrays["rates"]).all()

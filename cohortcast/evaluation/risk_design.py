@@ -1,13 +1,13 @@
 """The design of a benchmark's target `dementia`: who is at risk at the landmark, and in which fold."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from cohortcast.dataset.origins import at_landmark, at_visits
 from cohortcast.dataset.selections import PERSON
-from cohortcast.evaluation.splits import EXTERNAL, assign_folds, fewest_to_pool, roles_in
+from cohortcast.evaluation.splits import EXTERNAL, assign_folds, roles_in
 from cohortcast.models.hazards import DEMENTIA, YEARS, Origins
 from cohortcast.models.panel import OUTCOME, Panel
 from cohortcast.models.task import Task
@@ -73,9 +73,7 @@ def risk_design(
     """`known` has everyone's visits, and `inputs` what had been recorded by the landmark."""
     people, inside = known.drop_duplicates("person").set_index("person")[WHO], np.flatnonzero(groups != EXTERNAL)
     everyone = at_landmark(inputs, landmark, outcomes, task)
-    panels = everyone.of(inside), at_visits(known[known["person"].isin(inside)], outcomes, task)
-    fewest = fewest_to_pool(groups[panels[0].pairs["person"]], folds)
-    training = Origins(*(replace(panel, fewest=fewest) for panel in panels))
+    training = Origins(everyone.of(inside), at_visits(known[known["person"].isin(inside)], outcomes, task))
     at_risk = everyone.pairs[["person", *OUTCOME]].join(people, on="person")
     at_risk = at_risk.assign(group=groups[at_risk["person"]])
     return RiskDesign(RiskFolds(folds, groups, training, everyone.blind()), people, at_risk)
