@@ -68,3 +68,30 @@ def test_an_export_holds_no_hazards_of_a_handful_of_people(space):
     assert space.rows(trained)
     for (fold,) in space.rows(trained):
         assert not folds[fold].arrays["coefficients"].any() and np.isnan(folds[fold].arrays["rates"]).all()
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, empty_db):
+    """A run with a marker, on a cohort that records no deaths. Do not write to it."""
+    space = Workspace(tmp_path_factory.mktemp("trained"))
+    shutil.copy(empty_db, space.db)
+    visits = cohort_of(150).drop(columns="death_month")
+    space.table(visits.assign(cdr_sb=np.arange(len(visits)) % 5).to_csv(index=False), cohort="old")
+    cohortcast.benchmark("old", (), "carry-forward,cox", markers="cdr_sb", run="r", folds=3, workers=1, db=space.db)
+    return space
+
+
+CLINIC = """participant_id,month,age,diagnosis,mmse,cdr_sb,death_month
+usual,0,78,CN,26,2,
+far,0,78,CN,26,17,
+impaired,0,78,MCI,26,2,
+ill,0,78,DEM,26,2,
+"""
+
+
+def test_an_ingested_death_or_diagnosis_ends_a_risk_at_once(new_space, trained):
+    space = new_space(trained.db)
+    space.table(CLINIC, "clinic.csv")
+    cohortcast.forecast("c", "r", "cox", db=space.db)
+    space.table(CLINIC + "far,12,79,CN,26,2,20\nimpaired,12,79,DEM,20,6,\nusual,12,79,CN,26,2,\n", "clinic.csv")
+    assert space.rows("SELECT participant_id, has_newer_visits FROM dementia_risk") == [("usual", True)]

@@ -12,4 +12,9 @@ JOIN (
     SELECT cohort, participant_id, max(clock_day) AS last_day, min(clock_day) FILTER (diagnosis = 'DEM') AS diagnosed
     FROM timepoints GROUP BY ALL
 ) USING (cohort, participant_id)
+JOIN (SELECT cohort, participant_id, died FROM participants) USING (cohort, participant_id)
 WHERE coalesce(diagnosed > origin_day, true)
+    -- News of a death or a diagnosis need not wait for `refresh`.
+    AND NOT ((died IS true OR diagnosed IS NOT NULL) AND (run, model, risks.cohort, risks.participant_id) IN (
+        SELECT (run, model, cohort, participant_id) FROM stale_forecasts
+    ))
