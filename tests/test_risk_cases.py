@@ -95,3 +95,11 @@ def test_an_ingested_death_or_diagnosis_ends_a_risk_at_once(new_space, trained):
     cohortcast.forecast("c", "r", "cox", db=space.db)
     space.table(CLINIC + "far,12,79,CN,26,2,20\nimpaired,12,79,DEM,20,6,\nusual,12,79,CN,26,2,\n", "clinic.csv")
     assert space.rows("SELECT participant_id, has_newer_visits FROM dementia_risk") == [("usual", True)]
+
+
+def test_a_far_marker_or_an_unseen_diagnosis_is_outside_the_training_data(new_space, trained):
+    space = new_space(trained.db)
+    space.table(CLINIC, "clinic.csv")
+    cohortcast.forecast("c", "r", "cox", db=space.db)
+    outside = dict(space.rows("SELECT participant_id, outside_training FROM dementia_risk"))
+    assert outside == {"usual": False, "far": True, "impaired": True}

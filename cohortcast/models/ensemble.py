@@ -34,6 +34,7 @@ def training_profile(train: Panel) -> dict:
     months = visits.groupby("person")["month"]
     spans = months.max() - months.min()
     profiled = {name: Target(name, minimum=0) for name in PROFILED}
+    profiled |= {MARKER + name: Target(name) for name in train.task.markers}
     profiled |= {target.column: target for target in (*PAPER.continuous, *train.task.continuous)}
     ranges = {
         name: measure.clip(pooled.quantiles([0.01, 0.99]))
