@@ -1,9 +1,7 @@
 """The time to dementia, on cohorts and settings that are out of the ordinary."""
 
 import io
-import json
 import shutil
-import zipfile
 
 import numpy as np
 import pandas as pd
@@ -103,3 +101,13 @@ def test_a_far_marker_or_an_unseen_diagnosis_is_outside_the_training_data(new_sp
     cohortcast.forecast("c", "r", "cox", db=space.db)
     outside = dict(space.rows("SELECT participant_id, outside_training FROM dementia_risk"))
     assert outside == {"usual": False, "far": True, "impaired": True}
+
+
+def test_no_model_is_said_to_forecast_what_it_does_not(new_space, trained):
+    space = new_space(trained.db)
+    with space.refusing("None of these models forecasts mmse"):
+        cohortcast.benchmark("old", models="cox", targets="dementia,mmse", folds=3, workers=1, db=space.db)
+    for model, targets in [("cox", ["dementia"]), ("carry-forward", ["diagnosis", "mmse"])]:
+        assert cohortcast.export("r", model, space.folder / "m.zip", db=space.db)["targets"] == targets
+    space.table(CLINIC, "clinic.csv")
+    assert "1 of these people have had dementia" in str(cohortcast.forecast("c", "r", "cox", db=space.db))

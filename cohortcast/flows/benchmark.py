@@ -209,6 +209,9 @@ def _run(db: store.Database, name: str | None, setup: Setup, training: _Training
         setup = replace(setup, targets=[TIME_TO_DEMENTIA])
     design = step("design", read_design, db, setup, hazards=hazards)
     training = training.for_task(design.task)
+    if design.task.targets and not any(model.gives_courses(design.task) for model in training.models.values()):
+        names = some(target.name for target in design.task.targets)
+        raise UserError(f"None of these models forecasts {names}. Add one to --models, or pass --targets dementia.")
     settings = asdict(setup) | training.settle()
     settings |= {"targets": design.trained_targets, "task": design.task.to_dict()}
     settings |= {"pooled_over": design.cv.histories.fewest, "crosswalks": design.crosswalks}

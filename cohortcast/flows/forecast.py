@@ -7,6 +7,7 @@ from datetime import date
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from cohortcast.console.printing import SIMULATED
 from cohortcast.dataset.features import months_ahead
@@ -133,6 +134,7 @@ def _store_forecasts(db: store.Database, model: StoredModel, asked: Standing) ->
         panel = model.panel(visits, months_ahead(visits, np.ones(1)))
         remarks = model.members[0].remarks(panel) if model.gives_courses else {}
         notes += [f"{count:,} people {what}." for what, count in remarks.items() if count]
+        notes += [] if model.gives_courses else _of_risks_alone(visits)
         notes += departures(model.profile, visits, asked.months)
         for target in in_rows(model.task):
             if lacking := visits.groupby("person")[target.column].count().eq(0).sum():
@@ -141,3 +143,9 @@ def _store_forecasts(db: store.Database, model: StoredModel, asked: Standing) ->
             notes.append(f"Caution: the model was trained with {some(absent)}, of which nobody here has a value.")
     unmeasured = len(selection.members) - people - dead
     return Forecasted(model.run, model.name, asked.cohort, people, unmeasured, asked.months, notes, asked.as_of)
+
+
+def _of_risks_alone(visits: pd.DataFrame) -> list[str]:
+    ill = visits.loc[visits["diagnosis"] == "DEM", "person"].nunique()
+    notes = ["This model gives only risks, which are in dementia_risk."]
+    return notes + [f"{ill:,} of these people have had dementia, and get none."] * bool(ill)

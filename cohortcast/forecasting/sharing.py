@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,7 @@ def write_model(con: Connection, model: StoredModel, path: Path) -> dict:
     card = {
         "format_version": FORMAT_VERSION,
         "model": model.name,
-        "targets": model.settings.get("targets") or [target.name for target in model.task.targets],
+        "targets": _targets(model),
         "intended_use": "Research only. This is not a medical device.",
         "simulated": model.record["simulated"],
         "training_cohorts": model.settings["train"],
@@ -50,6 +51,16 @@ def write_model(con: Connection, model: StoredModel, path: Path) -> dict:
         for fold, archive in enumerate(model.archives):
             zip_.writestr(f"fold-{fold}.zip", archive)
     return card
+
+
+def _targets(model: StoredModel) -> list[str]:
+    """Those of the run's targets that this model forecasts."""
+    names = model.settings.get("targets") or [target.name for target in model.task.targets]
+    courses = {target.name for target in model.task.targets}
+    # A plug-in can be exported where it is not installed.
+    with suppress(UserError):
+        return [name for name in names if (model.gives_courses if name in courses else model.gives_risks)]
+    return names
 
 
 def _accuracy(con: Connection, model: StoredModel) -> list[dict]:
