@@ -16,6 +16,10 @@ from cohortcast.evaluation.intervals import interval
 from cohortcast.evaluation.reading import read_design
 from cohortcast.evaluation.risk_results import RiskSlice
 from cohortcast.forecasting.sharing import read_model
+from cohortcast.models.cox import Cox
+from cohortcast.models.hazards import Origins
+from cohortcast.models.panel import Panel
+from cohortcast.schema.catalogue import L2C_FEATURES
 
 
 def test_folds_with_few_cases_or_none_bias_no_score_and_narrow_no_interval():
@@ -111,3 +115,12 @@ def test_no_model_is_said_to_forecast_what_it_does_not(new_space, trained):
         assert cohortcast.export("r", model, space.folder / "m.zip", db=space.db)["targets"] == targets
     space.table(CLINIC, "clinic.csv")
     assert "1 of these people have had dementia" in str(cohortcast.forecast("c", "r", "cox", db=space.db))
+
+
+def test_visits_three_years_apart_leave_no_year_without_risk():
+    ill = np.arange(100) < 20
+    pairs = pd.DataFrame({"target_years": np.where(ill, 1.5, 3), "target_event": 1 * ill, "target_deaths_known": True})
+    pairs = pairs.reindex(columns=[*pairs, *L2C_FEATURES]).assign(person=range(100))
+    model, panel = Cox(), Panel(pairs[["person"]], pairs)
+    model.fit_hazards(Origins(panel, panel), None)
+    assert model.hazards(panel)[0, 0, :3] == pytest.approx([0.1, 0.1, 0])

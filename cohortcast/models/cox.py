@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from cohortcast.models.hazards import Origins, within_follow_up
+from cohortcast.models.hazards import Origins, within_follow_up, without_idle_years
 from cohortcast.models.panel import COVARIATES, Panel, coarse
 from cohortcast.models.parts.proportional import fit_causes, hazards_at
 from cohortcast.models.privacy.pooling import Pooled
@@ -29,7 +29,7 @@ class Cox(Forecaster):
         # A measure in which too few people differ has no spread, and stays unknown to the model.
         self.arrays["spread"] = coarse([own.spread() or np.nan for own in pooled])
         coefficients, rates = fit_causes(self._scaled(values), panel.pairs, self.params["ridge"])
-        self.arrays |= {"coefficients": coefficients, "rates": rates * within_follow_up(panel)}
+        self.arrays |= {"coefficients": coefficients, "rates": without_idle_years(rates) * within_follow_up(panel)}
 
     def hazards(self, panel: Panel) -> np.ndarray:
         return hazards_at(self._scaled(last_values(panel)), self.arrays["coefficients"], self.arrays["rates"])

@@ -19,7 +19,7 @@ from torch.nn.functional import logsigmoid, softplus
 from cohortcast.models import calibration
 from cohortcast.models.cox import Cox
 from cohortcast.models.fnn import Perceptron, by_target, run_in_chunks, softmax_among, value_count
-from cohortcast.models.hazards import YEARS, Origins, baseline_rates, within_follow_up
+from cohortcast.models.hazards import YEARS, Origins, baseline_rates, within_follow_up, without_idle_years
 from cohortcast.models.panel import Panel, coarse, last_or_typical, years_ahead
 from cohortcast.models.paper import MODALITIES, TYPICAL, TYPICAL_CHANGE
 from cohortcast.models.parts import hazard_network
@@ -165,7 +165,7 @@ class L2CDelta(Forecaster):
         self.arrays["cox.rates"], panels = np.ones((2, YEARS)), (train.landmark, validation.landmark)
         relative = np.concatenate([self.hazards(panel) for panel in panels])
         rates = baseline_rates(relative, pd.concat(panel.pairs for panel in panels))
-        self.arrays["cox.rates"] = rates * within_follow_up(train.landmark)
+        self.arrays["cox.rates"] = without_idle_years(rates) * within_follow_up(train.landmark)
 
     def hazards(self, panel: Panel) -> np.ndarray:
         start = Cox()

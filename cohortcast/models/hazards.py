@@ -64,6 +64,15 @@ def baseline_rates(relative: np.ndarray, pairs: pd.DataFrame) -> np.ndarray:
     return events.sum(axis=0) / (relative * exposure).sum(axis=0).clip(1e-12)
 
 
+def without_idle_years(rates: np.ndarray) -> np.ndarray:
+    """The timing of visits alone can leave a year with no onset. It shares those of the next year that has some."""
+    shared = rates.copy()
+    for own in shared:
+        for years in np.split(own, np.flatnonzero(own) + 1):
+            years[:] = years.sum() / max(len(years), 1)
+    return shared
+
+
 def hazard_factors(hazards: np.ndarray, pairs: pd.DataFrame) -> np.ndarray:
     """By cause, the observed over the expected events. One event is added to each, so that a few move it little."""
     events, exposure = person_years(pairs)
