@@ -111,6 +111,8 @@ def test_no_model_is_said_to_forecast_what_it_does_not(new_space, trained):
     space = new_space(trained.db)
     with space.refusing("None of these models forecasts mmse"):
         cohortcast.benchmark("old", models="cox", targets="dementia,mmse", folds=3, workers=1, db=space.db)
+    with space.refusing("cox gives only risks"):
+        cohortcast.tadpole("old", "r", space.folder / "t.csv", model="cox", db=space.db)
     for model, targets in [("cox", ["dementia"]), ("carry-forward", ["diagnosis", "mmse"])]:
         assert cohortcast.export("r", model, space.folder / "m.zip", db=space.db)["targets"] == targets
     space.table(CLINIC, "clinic.csv")

@@ -59,6 +59,8 @@ def tadpole(
         raise UserError(
             f"The run '{run}' forecasts none of TADPOLE's targets. Train one with --targets {','.join(TARGETS)}."
         )
+    if not stored.gives_courses:
+        raise UserError(f"{stored.name} gives only risks, which a submission has no place for. Choose another --model.")
     answers = read_truth(Path(truth).expanduser(), forecast_names) if truth else None
     if people.duplicated().any():
         raise UserError(
