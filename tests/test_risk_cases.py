@@ -74,12 +74,14 @@ def test_an_export_holds_no_hazards_of_a_handful_of_people(space):
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory, empty_db):
-    """A run with a marker, on a cohort that records no deaths. Do not write to it."""
+    """A run with a marker, on a cohort that records no deaths, and its forecast for a clinic. Do not write to it."""
     space = Workspace(tmp_path_factory.mktemp("trained"))
     shutil.copy(empty_db, space.db)
     visits = cohort_of(150).drop(columns="death_month")
     space.table(visits.assign(cdr_sb=np.arange(len(visits)) % 5).to_csv(index=False), cohort="old")
     cohortcast.benchmark("old", (), "carry-forward,cox", markers="cdr_sb", run="r", folds=3, workers=1, db=space.db)
+    space.table(CLINIC, "clinic.csv")
+    space.forecast = cohortcast.forecast("c", "r", "cox", db=space.db)
     return space
 
 
@@ -93,17 +95,12 @@ ill,0,78,DEM,26,2,
 
 def test_an_ingested_death_or_diagnosis_ends_a_risk_at_once(new_space, trained):
     space = new_space(trained.db)
-    space.table(CLINIC, "clinic.csv")
-    cohortcast.forecast("c", "r", "cox", db=space.db)
     space.table(CLINIC + "far,12,79,CN,26,2,20\nimpaired,12,79,DEM,20,6,\nusual,12,79,CN,26,2,\n", "clinic.csv")
     assert space.rows("SELECT participant_id, has_newer_visits FROM dementia_risk") == [("usual", True)]
 
 
-def test_a_far_marker_or_an_unseen_diagnosis_is_outside_the_training_data(new_space, trained):
-    space = new_space(trained.db)
-    space.table(CLINIC, "clinic.csv")
-    cohortcast.forecast("c", "r", "cox", db=space.db)
-    outside = dict(space.rows("SELECT participant_id, outside_training FROM dementia_risk"))
+def test_a_far_marker_or_an_unseen_diagnosis_is_outside_the_training_data(trained):
+    outside = dict(trained.rows("SELECT participant_id, outside_training FROM dementia_risk"))
     assert outside == {"usual": False, "far": True, "impaired": True}
 
 
@@ -115,8 +112,7 @@ def test_no_model_is_said_to_forecast_what_it_does_not(new_space, trained):
         cohortcast.tadpole("old", "r", space.folder / "t.csv", model="cox", db=space.db)
     for model, targets in [("cox", ["dementia"]), ("carry-forward", ["diagnosis", "mmse"])]:
         assert cohortcast.export("r", model, space.folder / "m.zip", db=space.db)["targets"] == targets
-    space.table(CLINIC, "clinic.csv")
-    assert "1 of these people have had dementia" in str(cohortcast.forecast("c", "r", "cox", db=space.db))
+    assert "1 of these people have had dementia" in str(trained.forecast)
 
 
 def test_visits_three_years_apart_leave_no_year_without_risk():
