@@ -11,6 +11,7 @@ from support import Workspace
 from test_risks import as_table, outcomes_of
 
 import cohortcast
+from cohortcast.conversion_study.risk import Cases, estimate_risks
 from cohortcast.evaluation.design import Setup
 from cohortcast.evaluation.intervals import interval
 from cohortcast.evaluation.reading import read_design
@@ -122,3 +123,11 @@ def test_visits_three_years_apart_leave_no_year_without_risk():
     model, panel = Cox(), Panel(pairs[["person"]], pairs)
     model.fit_hazards(Origins(panel, panel), None)
     assert model.hazards(panel)[0, 0, :3] == pytest.approx([0.1, 0.1, 0])
+
+
+def test_a_forest_that_is_worse_than_chance_does_not_pass_the_check_of_conversion_risks(monkeypatch):
+    y = np.arange(200) % 2.0
+    backwards = (0.6 - 0.2 * y + np.random.default_rng(0).normal(0, 0.2, 200)).clip(0, 1)
+    monkeypatch.setattr("cohortcast.conversion_study.risk._out_of_fold", lambda cases: backwards)
+    risk, _, check = estimate_risks(Cases(y[:, None], y, np.ones(200), np.full(200, np.nan), np.ones(200, bool), 0))
+    assert check["auc"] == pytest.approx(0.5) and np.ptp(risk) == 0

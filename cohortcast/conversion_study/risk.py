@@ -49,10 +49,16 @@ class Cases:
 def estimate_risks(cases: Cases) -> tuple[np.ndarray, np.ndarray, dict[str, float]]:
     """Each person's risk, their risk given their follow-up so far, and the check on held-out people."""
     scores, own, follow_up = logit(_out_of_fold(cases).clip(0.02, 0.98))[:, None], cases.baseline, cases.follow_up()
-    hazards = hazards_at(scores, *fit_causes(scores[own], follow_up[own], _RIDGE))
+    hazards = hazards_at(scores, *_fit(scores[own], follow_up[own]))
     to_come = (np.arange(1, YEARS + 1) - YEARS * cases.followed[:, None]).clip(0, 1)
     check = _held_out_check(scores[own], follow_up[own], cases.seed)
     return _risk(hazards), _risk(hazards * to_come[:, None]), check
+
+
+def _fit(scores: np.ndarray, follow_up: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Scores that point the wrong way are noise, which would look like skill once turned round. They are not used."""
+    coefficients, rates = fit_causes(scores, follow_up, _RIDGE)
+    return (coefficients, rates) if coefficients[0, 0] > 0 else fit_causes(0 * scores, follow_up, _RIDGE)
 
 
 def _risk(hazards: np.ndarray) -> np.ndarray:
@@ -75,7 +81,7 @@ def _held_out_check(scores: np.ndarray, follow_up: pd.DataFrame, seed: int) -> d
     """The mean risk is near the observed share even for noise, so the AUC and the slope are given too."""
     outcome, risk = Outcome.after(YEARS, follow_up), np.zeros(len(scores))
     for train, held in StratifiedKFold(FOLDS, shuffle=True, random_state=seed).split(scores, outcome.is_case):
-        risk[held] = _risk(hazards_at(scores[held], *fit_causes(scores[train], follow_up.iloc[train], _RIDGE)))
+        risk[held] = _risk(hazards_at(scores[held], *_fit(scores[train], follow_up.iloc[train])))
     observed = interval([outcome.incidence()])
     check = {"people": len(risk), "mean_risk": risk.mean(), "kaplan_meier": observed.pop("value")} | observed
     for own in [risk_scores(outcome, risk)[0], *calibration_slope(outcome, risk)]:

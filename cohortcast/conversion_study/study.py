@@ -204,7 +204,7 @@ class Study:
             ("conversion_calibration", pd.DataFrame([check | key])),
         ]
         verdict = "inside" if check["ci_lower"] <= check["mean_risk"] <= check["ci_upper"] else "OUTSIDE"
-        use = "" if check["auc_lower"] > 0.5 else ", so they may be NO BETTER than one risk for everyone"
+        use = "" if round(check["auc_lower"], 2) > 0.5 else ", so they may be NO BETTER than one risk for everyone"
         self.notes.append(
             f"Risks at {horizon} months from {name}: {len(risks):,} of {_undecided(self.labels[horizon]).sum():,} "
             f"people with MCI now have the features. On held-out people the mean risk, {check['mean_risk']:.1%}, is "
