@@ -131,3 +131,10 @@ def test_a_forest_that_is_worse_than_chance_does_not_pass_the_check_of_conversio
     monkeypatch.setattr("cohortcast.conversion_study.risk._out_of_fold", lambda cases: backwards)
     risk, _, check = estimate_risks(Cases(y[:, None], y, np.ones(200), np.full(200, np.nan), np.ones(200, bool), 0))
     assert check["auc"] == pytest.approx(0.5) and np.ptp(risk) == 0
+
+
+def test_a_visit_that_is_on_record_for_what_followed_is_no_input(space, shared):
+    space.ingest("paq1000", shared / "paq1000/paq1000.csv")
+    asked = Setup(["c"], [], 3, landmark=60, targets=["dementia"])
+    pairs = read_design(space.db, asked, hazards=True).risks.cv.tested.pairs
+    assert len(pairs) > 500 and (pairs["history_month"] == 0).all()

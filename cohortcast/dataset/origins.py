@@ -24,8 +24,14 @@ def read_outcomes(con: Connection, visits: pd.DataFrame) -> pd.DataFrame:
 
 
 def origins_at(visits: pd.DataFrame, times: pd.DataFrame, task: Task) -> Panel:
-    """A pair for each of these times (`person`, `month`, `age`), with the history up to it."""
-    return panel_at(visits, times.assign(month=times["month"] + _JUST_AFTER), task)
+    """A pair for each of these times (`person`, `month`, `age`), with the history up to it.
+
+    A visit that only repeats the diagnosis is left out. It may be on record for what followed, as the last without
+    dementia, and then its time alone would give the outcome away.
+    """
+    stage = visits.groupby("person")["dx"].ffill()
+    is_news = _has_measure(visits, task) | (stage != stage.groupby(visits["person"]).shift())
+    return panel_at(visits[is_news], times.assign(month=times["month"] + _JUST_AFTER), task)
 
 
 def at_landmark(inputs: pd.DataFrame, month: float, outcomes: pd.DataFrame, task: Task) -> Panel:
@@ -37,10 +43,14 @@ def at_landmark(inputs: pd.DataFrame, month: float, outcomes: pd.DataFrame, task
 
 
 def at_visits(visits: pd.DataFrame, outcomes: pd.DataFrame, task: Task) -> Panel:
-    """Each first visit, and each later one with a measure. A bare diagnosis may be on record only for what followed."""
+    """Each first visit, and each later one with a measure."""
     visits = visits[_is_at_risk(visits["person"], visits["month"], outcomes)]
-    has_measure = visits[[*L2C_MEASURES, *(MARKER + name for name in task.extra_inputs)]].notna().any(axis=1)
-    return _with_outcomes(origins_at(visits, visits[has_measure | ~visits["person"].duplicated()], task), outcomes)
+    times = visits[_has_measure(visits, task) | ~visits["person"].duplicated()]
+    return _with_outcomes(origins_at(visits, times, task), outcomes)
+
+
+def _has_measure(visits: pd.DataFrame, task: Task) -> pd.Series:
+    return visits[[*L2C_MEASURES, *(MARKER + name for name in task.extra_inputs)]].notna().any(axis=1)
 
 
 def _is_at_risk(person: pd.Series, month: pd.Series | float, outcomes: pd.DataFrame) -> pd.Series:

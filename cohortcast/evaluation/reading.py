@@ -58,12 +58,12 @@ def _add_risks(con: Connection, design: Design, late: pd.DataFrame) -> None:
     groups = risk_groups(visits.drop_duplicates("person"), placed, setup.train, setup.folds, setup.seed)
     inputs, outcomes = on_training_scale(inputs, factors), read_outcomes(con, visits)
     risks = risk_design(known, inputs, outcomes, groups, setup.folds, landmark, task)
-    if risks.events >= FEWEST_EVENTS:
+    if risks.has_enough_events:
         design.risks, design.cv.risks = risks, risks.cv
         design.notes += [] if task.targets else notes
         return
     why = f"fewer than {FEWEST_EVENTS} training people are diagnosed as free of it by month {landmark:g}, "
-    why += "and develop it within ten years"
+    why += "and develop it within ten years, or a fold trains on none of them"
     if setup.targets:
         raise UserError(f"Cannot forecast dementia: {why}. Train on more people, or choose another --landmark.")
     design.task = replace(task, dementia=False)

@@ -43,9 +43,11 @@ class RiskDesign:
     at_risk: pd.DataFrame
 
     @property
-    def events(self) -> int:
-        pairs = self.cv.training.landmark.pairs
-        return int(((pairs["target_event"] == DEMENTIA) & (pairs["target_years"] <= YEARS)).sum())
+    def has_enough_events(self) -> bool:
+        pairs, groups = self.cv.training.landmark.pairs, self.cv.groups
+        cases = pairs["person"][(pairs["target_event"] == DEMENTIA) & (pairs["target_years"] <= YEARS)]
+        trained = (roles_in(groups, fold, self.cv.folds)["train"] for fold in range(self.cv.folds))
+        return len(cases) >= FEWEST_EVENTS and all(cases.isin(people).any() for people in trained)
 
     def trained_on(self) -> np.ndarray:
         """The fold of each person who is an origin to learn from; for all others, EXTERNAL."""

@@ -153,7 +153,7 @@ class L2CDelta(Forecaster):
         start, visits = Cox(), train.visits
         start.fit_hazards(Origins(visits, visits), validation)
         self.arrays |= {f"cox.{name}": values for name, values in start.arrays.items()}
-        state, person = states(visits, trend=self.params["trend"])[0], visits.pairs["person"]
+        state, person = self._at_origins(visits), visits.pairs["person"]
         self.arrays |= {f"hazard.{name}": values for name, values in _scales(state, person, visits.fewest).items()}
         examples = {
             "x": self._inputs(state, "hazard."),
@@ -162,7 +162,8 @@ class L2CDelta(Forecaster):
         }
         self._train(HazardMember, examples, self.params | self.params["hazards"], len(state), "hazard.weight.")
         # Onset is put between two visits, so its timing after a visit is not that after a landmark.
-        self.arrays["cox.rates"], panels = np.ones((2, YEARS)), (train.landmark, validation.landmark)
+        self.arrays["cox.rates"] = np.ones((2, YEARS))
+        panels = [own.landmark for own in (train, validation) if len(own.landmark.pairs)]
         relative = np.concatenate([self.hazards(panel) for panel in panels])
         rates = baseline_rates(relative, pd.concat(panel.pairs for panel in panels))
         self.arrays["cox.rates"] = without_idle_years(rates) * within_follow_up(train.landmark)
@@ -170,10 +171,14 @@ class L2CDelta(Forecaster):
     def hazards(self, panel: Panel) -> np.ndarray:
         start = Cox()
         start.arrays = self._part("cox.")
-        x = self._inputs(states(panel, trend=self.params["trend"])[0], "hazard.")
+        x = self._inputs(self._at_origins(panel), "hazard.")
         with torch_settings(self.plan.threads):
             factors = hazard_network.factors(self._weights("hazard.weight."), x, self.params["slope"])
         return start.hazards(panel) * factors
+
+    def _at_origins(self, panel: Panel) -> pd.DataFrame:
+        state, row = states(panel, trend=self.params["trend"])
+        return state.iloc[row].assign(**{"age.value": panel.pairs["target_age"].to_numpy()})
 
     def load(self, folder: Path) -> None:
         super().load(folder)
