@@ -31,6 +31,12 @@ def test_an_interval_is_as_wide_as_a_bootstrap_over_people():
     assert len(widths) == 6 and ((ours["ci_upper"] - ours["ci_lower"])[widths.index] / widths).between(0.9, 1.2).all()
 
 
+def test_a_persons_influence_is_how_far_the_mean_moves_without_them():
+    person, values = np.array([0, 0, 0, 1, 2, 2]), np.array([1.0, 2, 6, 4, 9, 8])
+    moves = [values.mean() - values[person != one].mean() for one in range(3)]
+    assert np.bincount(person, mean_score("m", person, values, "size").influence) == pytest.approx(moves)
+
+
 def test_intervals_hold_the_truth_and_catch_a_model_that_exaggerates_dementia():
     assert coverage(100, 300).between(0.88, 1).all()
     wrong = intervals(np.random.default_rng(0), 300, external=True, exaggeration=6)

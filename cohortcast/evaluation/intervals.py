@@ -16,7 +16,7 @@ Scale = Literal["share", "size", "plain", "signed"]
 
 
 class Score(NamedTuple):
-    """`influence` has a part for each row of `person`, and sums to zero. `bias` is the most that noise alone adds."""
+    """`influence` has a part for each row of `person`. `bias` is the most that noise alone adds."""
 
     metric: str
     value: float
@@ -31,9 +31,10 @@ class Score(NamedTuple):
 
 
 def mean_score(metric: str, person: np.ndarray, values: np.ndarray, scale: Scale) -> Score:
-    mean, people = float(values.mean()), int(np.count_nonzero(np.bincount(person)))
-    # Values lie nearer to their own mean than to the true one.
-    return Score(metric, mean, person, (values - mean) / len(values) * np.sqrt(people / max(people - 1, 1)), scale)
+    # The jackknife: a person's part is how far the mean moves without them. Their distance from a mean that they
+    # helped to make would understate it, most where they have many of a small fold's visits.
+    mean, others = float(values.mean()), len(person) - np.bincount(person)[person]
+    return Score(metric, mean, person, (values - mean) / np.maximum(others, 1), scale)
 
 
 def summed(metric: str, parts: Sequence[Score], weight: float = 1) -> Score:
