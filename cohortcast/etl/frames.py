@@ -30,9 +30,9 @@ class _Frame(File):
 def _digest(frame: pd.DataFrame) -> str:
     digest = hashlib.sha256(repr(list(frame.dtypes.items())).encode())
     for name, column in frame.items():
-        # A cell may hold a list, which has no hash.
-        values = column.astype(str) if column.dtype == object else column
         try:
+            # A cell may hold a list, which has no hash.
+            values = column.astype(str) if column.dtype == object else column
             digest.update(pd.util.hash_pandas_object(values, index=False).to_numpy().tobytes())
         except UnicodeError:
             raise UserError(f"The column {name!r} holds broken text. Read it with its right encoding.") from None
