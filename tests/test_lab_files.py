@@ -258,6 +258,14 @@ def test_statas_monthly_date_is_a_month(tmp_path):
     assert values(read(tmp_path / "v.dta"), "death_date") == [None, None, "2022-07", "2022-07"]
 
 
+@pytest.mark.parametrize(("day", "expected"), [("2022-07-01", "2022-07"), ("2022-07-20", "2022-07-20")])
+def test_spss_month_and_year_is_a_month_unless_it_hides_a_day(tmp_path, day, expected):
+    seconds = (date.fromisoformat(day) - date(1582, 10, 14)).total_seconds()
+    frame = VISITS.assign(death_date=[None, None, seconds, seconds])
+    pyreadstat.write_sav(frame, tmp_path / "v.sav", variable_format={"death_date": "MOYR8"})
+    assert values(read(tmp_path / "v.sav"), "death_date") == [None, None, expected, expected]
+
+
 def test_rs_row_names_are_named_as_a_cause(tmp_path):
     (tmp_path / "v.tsv").write_text('"participant_id"\t"age"\n"1"\t"a"\t70\n"2"\t"a"\t71\n')
     with pytest.raises(UserError, match=r"separator\? R's write\.table .* row\.names = FALSE"):

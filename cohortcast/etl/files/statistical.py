@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cohortcast.errors import UserError
 from cohortcast.etl.files.listing import LAB_FILES, File, unreadable
@@ -30,6 +31,7 @@ _DATE_FORMATS = {
         (r"(MONYY|YYMON|JULIAN|EURDFD[DE])[\d.]*", "1960-01-01", 1),
     ],
 }
+_MONTH_FORMATS = "MOYR|MONYY|YYMON"
 
 
 def statistical_table(file: File, encoding: str) -> Typed:
@@ -109,8 +111,15 @@ def _cells(values: pd.Series, about: Any, program: str) -> pa.Array:
         return as_cells(pd.Series(months.astype(str)).mask(np.isnan(numbers)))
     for pattern, origin, per_day in _DATE_FORMATS[program]:
         if re.fullmatch(pattern, shown, re.IGNORECASE):
-            return as_dates(numbers / per_day, origin)
+            dates = as_dates(numbers / per_day, origin)
+            return _as_months(dates) if re.match(_MONTH_FORMATS, shown, re.IGNORECASE) else dates
     return as_cells(numbers)
+
+
+def _as_months(dates: pa.Array) -> pa.Array:
+    """A month is stored as its first day. A column with other days has whole dates, and only shows less."""
+    months = pc.replace_substring_regex(dates, r"-01$", "")
+    return dates if pc.any(pc.match_substring_regex(months, r"-\d\d-\d\d$")).as_py() else months
 
 
 def _require_size(file: File, rows: int, most: int) -> None:
