@@ -147,9 +147,15 @@ def timings(visits: int) -> list[dict]:
         def run(*command: object) -> Callable[[], object]:
             return lambda: subprocess.run(list(map(str, command)), check=True, capture_output=True)
 
+        def read_and_learn() -> None:
+            read = pd.read_parquet(folder / "scans.parquet")
+            harmonizationLearn(read.filter(like="thickness").to_numpy(), covariates)
+
         work = {
             "neuroHarmonize, on an array": lambda: harmonizationLearn(values, covariates),
             "cohortcast, on an array": lambda: adjusted(by_measure, scans, fit_combat(by_measure, scans)),
+            "neuroHarmonize, reading Parquet in Python": read_and_learn,
+            "`cohortcast.harmonise`": lambda: cohortcast.harmonise("h", "c", "*_thickness", db=db),
             "neuroHarmonize, a script that reads Parquet": run(sys.executable, "-c", PEER, folder / "scans.parquet"),
             "`cohortcast harmonise`": run(
                 *COMMAND, "harmonise", "h", "--cohorts=c", "--measures=*_thickness", "--db", db

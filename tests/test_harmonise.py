@@ -143,6 +143,16 @@ def test_later_arrivals_are_adjusted_or_named_and_change_nothing_earlier(sites):
     assert all(note in again for note in ("Left out new, where fewer", "1 scan(s) have no site", "1 people lack sex"))
 
 
+@pytest.mark.parametrize("measures", ["r0_thickness", "r0_thickness,hippo*"])
+def test_people_outside_a_selection_do_not_shape_its_estimates(sites, measures):
+    cohortcast.select("men", "c", "sex = 'M'", db=sites.db)
+    ingest_sites(sites.db, FRAME[FRAME["sex"] == "M"], "men.csv", "alone")
+    for name in ("men", "alone"):
+        cohortcast.harmonise(name, name, measures, keep="", db=sites.db)
+    men, alone = (values_of(sites.frame(WIDE.format(name))) for name in ("men", "alone"))
+    assert men.size and men == pytest.approx(alone)
+
+
 def test_cohorts_that_name_their_sites_alike_do_not_share_them(sites):
     ingest_sites(sites.db, FRAME.assign(r0_thickness=FRAME["r0_thickness"] + 1), "other.csv", "d")
     with sites.refusing("Choose from: c/s0, d/s0"):

@@ -7,18 +7,21 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from cohortcast.dataset.combat import FEWEST_PEOPLE, Fit, Scans, fit_combat
 from cohortcast.dataset.selections import PERSON, require_selections
 from cohortcast.errors import UserError, require_known, require_name, some
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import CATALOGUE, COVARIATES
-from cohortcast.schema.measures import all_measures
+from cohortcast.schema.measures import all_measures, own_measures
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
 
 MOST_SITES, MOST_TERMS = 2_000, 100
 _TABLES = ("harmonisations", "harmonised_measures", "site_effects")
+# Millions of values find their scan far sooner by this number than by a join on the three columns.
+_SCAN = "hash(cohort, participant_id, month)"
 
 
 @dataclass
@@ -114,25 +117,26 @@ def _terms(con: Connection, keep: list[str]) -> list[dict]:
 
 def _read(con: Connection, name: str, measures: list[str]) -> tuple[np.ndarray, pd.DataFrame]:
     """The values by measure and scan, and the scans: the timepoints that have any of the measures."""
-    con.execute(
-        f"""CREATE OR REPLACE TEMP TABLE numbered_scans AS
-        SELECT *, (row_number() OVER (ORDER BY cohort, participant_id, month) - 1)::INTEGER AS scan
-        FROM ({render("harmonised_scans")}) WHERE name = ?""",
-        [name],
-    )
     rows = con.execute(
-        """SELECT scans.*, diagnosis FROM numbered_scans AS scans
-        LEFT JOIN (SELECT * EXCLUDE (month) FROM baselines) USING (cohort, participant_id) ORDER BY scan"""
+        f"""SELECT scans.*, diagnosis, {_SCAN} AS scan FROM ({render("harmonised_scans")}) AS scans
+        LEFT JOIN (SELECT * EXCLUDE (month) FROM baselines) USING (cohort, participant_id)
+        WHERE name = ? ORDER BY cohort, participant_id, month""",
+        [name],
     ).df()
-    values = np.full((len(measures), len(rows)), np.nan)
+    values, scans = np.full((len(measures), len(rows)), np.nan), pd.Index(rows["scan"])
+    # `observations` would add a test of every row's measure, which is needless where `markers` has them all.
+    own = own_measures(con).keys() >= set(measures)
     found = con.execute(
-        """SELECT place, scan, value FROM observations JOIN numbered_scans USING (cohort, participant_id, month)
-        JOIN (SELECT unnest($1::VARCHAR[]) AS measure, unnest(range(len($1))) AS place) USING (measure)""",
-        [measures],
-    ).to_arrow_reader(1_000_000)
+        f"""SELECT list_position($1, measure) - 1, {_SCAN}, value
+        FROM {"(SELECT *, marker AS measure FROM markers)" if own else "observations"}
+        WHERE list_contains($1, measure) AND cohort IN $2""",
+        [measures, list(rows["cohort"].unique())],
+    ).to_arrow_reader(100_000)
     for batch in found:
         place, scan, value = (column.to_numpy() for column in batch.columns)
-        values[place, scan] = value
+        column = scans.get_indexer(scan)
+        chosen = slice(None) if (column >= 0).all() else column >= 0
+        values[place[chosen], column[chosen]] = value[chosen]
     scanned = ~np.isnan(values).all(axis=0)
     return (values if scanned.all() else np.ascontiguousarray(values[:, scanned])), rows[scanned]
 
@@ -205,9 +209,10 @@ def _case_mix(rows: pd.DataFrame, asked: Harmonisation) -> Iterator[str]:
     people = rows.drop_duplicates(PERSON)
     counts = people.groupby(["cohort", "site", "diagnosis"]).size().unstack(fill_value=0)
     if "diagnosis" not in asked.keep and min(counts.shape) > 1:
-        from scipy.stats import chi2_contingency
-
-        if chi2_contingency(counts).pvalue < 0.01:
+        # Pearson's test. Importing scipy.stats for it would take longer than the fit.
+        expected = np.outer(counts.sum(axis=1), counts.sum()) / counts.sum().sum()
+        statistic = ((counts.to_numpy() - expected) ** 2 / expected).sum()
+        if scipy.special.chdtrc((len(counts) - 1) * (counts.shape[1] - 1), statistic) < 0.01:
             yield (
                 f"Caution: the mix of diagnoses differs by {asked.by}, so some of the disease's effect was removed "
                 f"too. To keep it, run this again with --keep {','.join([*asked.keep, 'diagnosis'])}."

@@ -35,7 +35,8 @@ WITH placed AS (
 
 SELECT
     name, cohort, participant_id, month, site
-    , coalesce(list(coalesce(value, 'nan') ORDER BY place) FILTER (place IS NOT NULL), []) AS x
+    -- Sorting each list takes a fraction of the time of an ordered aggregate.
+    , [term.value FOR term IN list_sort(list({'place': place, 'value': coalesce(value, 'nan')})) IF term.place IS NOT NULL] AS x
 FROM (FROM placed LEFT JOIN terms USING (name))
 ASOF LEFT JOIN known USING (name, place, cohort, participant_id, month)
 GROUP BY ALL
