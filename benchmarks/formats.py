@@ -14,6 +14,8 @@ from common import scratch_folder, show
 
 import cohortcast
 
+# rdata can write neither R's dates nor Arrow's strings.
+AS_TEXT = dict.fromkeys(["ID", "SEEN", "SEX"], "string[python]")
 FORMATS: dict[str, tuple[Callable, Callable]] = {
     "sav": (pyreadstat.write_sav, pyreadstat.read_sav),
     "zsav": (partial(pyreadstat.write_sav, compress=True), pyreadstat.read_sav),
@@ -21,8 +23,7 @@ FORMATS: dict[str, tuple[Callable, Callable]] = {
     "dta": (pyreadstat.write_dta, pyreadstat.read_dta),
     "sas7bdat": (pyreadstat.write_sas7bdat, pyreadstat.read_sas7bdat),
     "xpt": (pyreadstat.write_xport, pyreadstat.read_xport),
-    # rdata cannot write R's dates.
-    "rds": (lambda table, path: rdata.write_rds(path, table.astype({"SEEN": "string"})), rdata.read_rds),
+    "rds": (lambda table, path: rdata.write_rds(path, table.astype(AS_TEXT)), rdata.read_rds),
 }
 # A portable file's names have at most eight capitals.
 MAPPING = """[tables.visits.columns]
