@@ -2,10 +2,11 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from cohortcast.evaluation.intervals import interval
 from cohortcast.evaluation.risk_scores import Outcome, calibration_slope, risk_scores
-from cohortcast.evaluation.scores import score_slice
+from cohortcast.evaluation.scores import OF_CLASSES, score_slice
 from cohortcast.evaluation.slices import Slice
 from cohortcast.models.paper import MMSE
 from cohortcast.models.task import DIAGNOSIS, PROBABILITIES, Task
@@ -13,8 +14,23 @@ from cohortcast.models.task import DIAGNOSIS, PROBABILITIES, Task
 TASK = Task((DIAGNOSIS, MMSE))
 
 
-def simulated_slice(random, people, folds=5, *, external=False, exaggeration=1.0):
-    """People have one to six visits that err alike. The forecasts are calibrated, but for `exaggeration`."""
+def class_shares(severity, exaggeration=1.0, confidence=1.0):
+    """The true probabilities, unless dementia's odds are exaggerated, or all are too confident or too shy."""
+    odds = np.exp(confidence * (np.outer(severity, [-1.5, 0, 1.5]) + np.array([0.5, 0, -1]))) * [1, 1, exaggeration]
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def true_calibration_errors(**faults):
+    """By integration, since the error of any sample is too high."""
+    severity = ndtri((np.arange(100_000) + 0.5) / 100_000)
+    given, errors = class_shares(severity, **faults), {}
+    for name, probability, gaps in zip(OF_CLASSES, given.T, (given - class_shares(severity)).T, strict=True):
+        errors[name] = pd.Series(gaps).groupby(np.floor(10 * probability)).sum().abs().sum() / len(gaps)
+    return pd.Series({"calibration_error": np.mean([*errors.values()]), **errors})
+
+
+def simulated_slice(random, people, folds=5, *, external=False, **faults):
+    """People have one to six visits that err alike. The forecasts are calibrated, but for `faults`."""
     person = np.repeat(np.arange(people), random.integers(1, 7, people))
 
     def shared(draw):
@@ -22,12 +38,9 @@ def simulated_slice(random, people, folds=5, *, external=False, exaggeration=1.0
         return np.where(random.random(len(person)) < 2 / 3, draw(people)[person], draw(len(person)))
 
     severity = shared(lambda count: random.normal(size=count))
-    shares = np.exp(np.outer(severity, [-1.5, 0, 1.5]) + np.array([0.5, 0, -1]))
-    shares /= shares.sum(axis=1, keepdims=True)
-    classes = (shared(random.random)[:, None] > shares.cumsum(axis=1)).sum(axis=1).astype(float)
+    classes = (shared(random.random)[:, None] > class_shares(severity).cumsum(axis=1)).sum(axis=1).astype(float)
     found = 25 + (1.5 + (severity > 0.5)) * shared(lambda count: random.standard_t(5, count))
-    shares = shares * [1, 1, exaggeration]
-    answer = dict(zip(PROBABILITIES, (shares / shares.sum(axis=1, keepdims=True)).T, strict=True))
+    answer = dict(zip(PROBABILITIES, class_shares(severity, **faults).T, strict=True))
     reach = 3 + (severity > 0)
     answer |= {"mmse": np.full(len(person), 25.0), "mmse_lower": 25.0 - reach, "mmse_upper": 25.0 + reach}
     answer = {name: np.tile(values, (folds if external else 1, 1)) for name, values in answer.items()}
@@ -39,13 +52,11 @@ def intervals(*arguments, **options):
     return score_slice(simulated_slice(*arguments, **options))[1].set_index("metric")
 
 
-def coverage(trials, people, **options):
+def coverage(trials, people, *, external=False, **faults):
     """The share of trials in which each metric's interval holds its value among 200,000 people."""
     random = np.random.default_rng(people)
-    truth = intervals(random, 200_000, 1, **options)["value"]
-    if options.get("exaggeration", 1) == 1:
-        truth[truth.index.str.startswith("calibration")] = 0
-    found = pd.concat(intervals(random, people, **options) for _ in range(trials))
+    truth = true_calibration_errors(**faults).combine_first(intervals(random, 200_000, 1, **faults)["value"])
+    found = pd.concat(intervals(random, people, external=external, **faults) for _ in range(trials))
     truths = truth[found.index].to_numpy()
     return ((found["ci_lower"] <= truths) & (truths <= found["ci_upper"])).groupby("metric").mean()
 

@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from known_truth import coverage, intervals, simulated_slice
-from scipy import stats
+from known_truth import coverage, intervals, simulated_slice, true_calibration_errors
+from scipy import special, stats
 
 import cohortcast
-from cohortcast.evaluation.intervals import interval, mean_score
+from cohortcast.evaluation.intervals import cross_validated_interval, interval, mean_score
 from cohortcast.evaluation.paper_table import describe_cohorts
-from cohortcast.evaluation.scores import score
+from cohortcast.evaluation.scores import classification_scores, score
+from cohortcast.models.task import DIAGNOSIS, Task
 from cohortcast.models.training import metrics
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import L2C_REGIONS
@@ -41,6 +42,39 @@ def test_intervals_hold_the_truth_and_catch_a_model_that_exaggerates_dementia():
     assert coverage(100, 300).between(0.88, 1).all()
     wrong = intervals(np.random.default_rng(0), 300, external=True, exaggeration=6)
     assert wrong.loc["calibration_error_dem", "ci_lower"] > 0.1
+
+
+def test_the_interval_of_a_calibration_error_is_neither_too_wide_nor_too_narrow():
+    random, held = np.random.default_rng(0), []
+    for odds in (1, 1.5):
+        truth = true_calibration_errors(exaggeration=odds)
+        for _ in range(120):
+            found = intervals(random, 400, 1, exaggeration=odds).loc[truth.index]
+            held.append(truth.between(found["ci_lower"], found["ci_upper"]))
+    assert 0.91 < np.mean(held) < 0.975
+
+
+@pytest.mark.parametrize("right", [100, 150, 200])
+def test_certain_forecasts_have_the_calibration_error_of_their_mistakes(right):
+    truth = {"person": np.arange(200), "dx": 1.0 * (np.arange(200) >= right)}
+    forecast = {"p_cn": np.ones(200), "p_mci": np.zeros(200), "p_dem": np.zeros(200)}
+    found = {own.metric: interval([own]) for own in score(truth, forecast, Task((DIAGNOSIS,)), full=True)}
+    exact = stats.binomtest(200 - right, 200).proportion_ci()
+    assert [*found["calibration_error_cn"].values()] == pytest.approx([1 - right / 200, *exact], abs=0.02)
+    assert [*found["calibration_error_dem"].values()] == [0, 0, 0]
+
+
+def test_cross_validation_on_noise_is_seldom_told_from_chance():
+    random, person, y, missed = np.random.default_rng(0), np.arange(200), np.arange(200) % 2, []
+    for _ in range(300):
+        x, folds = random.normal(size=(200, 20)), []
+        for test in (person % 5 == fold for fold in range(5)):
+            probability = special.expit(x[test] @ (x[~test].T @ (y[~test] - 0.5)) / 100)
+            folds.append(classification_scores(person[test], y[test], probability)[1])
+        both = interval(folds), cross_validated_interval(folds)
+        missed.append([not ends["ci_lower"] <= 0.5 <= ends["ci_upper"] for ends in both])
+    plain, ours = np.mean(missed, axis=0)
+    assert plain > 0.11 and 0.02 < ours < 0.08
 
 
 def test_a_perfect_share_is_not_certain_and_one_person_gives_no_interval():

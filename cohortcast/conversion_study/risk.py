@@ -13,7 +13,7 @@ from scipy.special import logit
 from sklearn.model_selection import StratifiedKFold
 
 from cohortcast.conversion_study.classifiers import forests
-from cohortcast.evaluation.intervals import interval
+from cohortcast.evaluation.intervals import cross_validated_interval, interval
 from cohortcast.evaluation.risk_scores import Outcome, calibration_slope, risk_scores
 from cohortcast.models.hazards import CENSORED, DEATH, DEMENTIA, YEARS, cumulative_incidence
 from cohortcast.models.parts.proportional import fit_causes, hazards_at
@@ -85,6 +85,6 @@ def _held_out_check(scores: np.ndarray, follow_up: pd.DataFrame, seed: int) -> d
     observed = interval([outcome.incidence()])
     check = {"people": len(risk), "mean_risk": risk.mean(), "kaplan_meier": observed.pop("value")} | observed
     for own in [risk_scores(outcome, risk)[0], *calibration_slope(outcome, risk)]:
-        value, lower, upper = interval([own]).values()
+        value, lower, upper = cross_validated_interval([own]).values()
         check |= {own.metric: value, f"{own.metric}_lower": lower, f"{own.metric}_upper": upper}
     return check

@@ -14,7 +14,7 @@ from cohortcast.conversion_study.risk import Cases
 from cohortcast.dataset.selections import Selection
 from cohortcast.errors import UserError, some
 from cohortcast.evaluation.comparisons import compare_experiments
-from cohortcast.evaluation.intervals import interval
+from cohortcast.evaluation.intervals import cross_validated_interval, interval
 from cohortcast.evaluation.scores import classification_scores
 from cohortcast.evaluation.splits import stratified_splits
 from cohortcast.schema.store import Connection
@@ -163,8 +163,9 @@ class Study:
                 for split, own in enumerate(scored):
                     rows += [(model, name, split, cohort, each.metric, each.value) for each in own]
                 place = {"model": model, "cohort": cohort, "analysis": "conversion", "stratum": group.stratum(name)}
+                ends_of = cross_validated_interval if cohort == self.cohorts[0] else interval
                 for folds in zip(*filter(None, scored), strict=True):
-                    ends.append(place | {"metric": folds[0].metric} | interval(folds))
+                    ends.append(place | {"metric": folds[0].metric} | ends_of(folds))
         scores = pd.DataFrame(rows, columns=["model", "features", "split", "cohort", "metric", "value"])
         self.tables.append(("score_intervals", pd.DataFrame(ends)))
         self.tables += [("conversion_scores", scores.assign(**group.key)), *self._weight_maps(group, results)]

@@ -10,20 +10,23 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import special
 
+from cohortcast.evaluation.calibration import Binned, least_error
+
 # On which scale a score's errors are about normal: a share between 0 and 1, a positive size, or its own, on which
 # it is either never negative or of any sign.
 Scale = Literal["share", "size", "plain", "signed"]
+_BY_CHANCE = {"auc": 0.5, "balanced_accuracy": 0.5, "calibration_slope": 0.0}
 
 
 class Score(NamedTuple):
-    """`influence` has a part for each row of `person`. `bias` is the most that noise alone adds."""
+    """`influence` has a part for each row of `person`. A calibration error also has what was `binned` for it."""
 
     metric: str
     value: float
     person: np.ndarray
     influence: np.ndarray
     scale: Scale
-    bias: float = 0.0
+    binned: tuple[Binned, ...] = ()
 
     @property
     def people(self) -> int:
@@ -40,23 +43,39 @@ def mean_score(metric: str, person: np.ndarray, values: np.ndarray, scale: Scale
 def summed(metric: str, parts: Sequence[Score], weight: float = 1) -> Score:
     """The sum of some scores, times a weight."""
     person, influence = (np.concatenate([getattr(part, name) for part in parts]) for name in ("person", "influence"))
-    value, bias = weight * np.sum([(part.value, part.bias) for part in parts], axis=0)
-    return Score(metric, value, person, weight * influence, parts[0].scale, bias)
+    value, binned = sum(part.value for part in parts), tuple(own for part in parts for own in part.binned)
+    return Score(metric, weight * value, person, weight * influence, parts[0].scale, binned)
 
 
 def averaged(metric: str, parts: Sequence[Score]) -> Score:
     return summed(metric, parts, 1 / len(parts))
 
 
-def interval(folds: Sequence[Score]) -> dict[str, float]:
+def interval(folds: Sequence[Score], widened: float = 1) -> dict[str, float]:
     """The mean of one metric's scores, with its ends. Those are NaN if no fold has two people."""
     mean = averaged(folds[0].metric, folds)
     if max(fold.people for fold in folds) < 2:
         return {"value": mean.value, "ci_lower": np.nan, "ci_upper": np.nan}
     squares = np.bincount(mean.person, mean.influence)[np.bincount(mean.person) > 0] ** 2
-    lower, upper = _ends(mean.value, _margin(squares), mean.scale, len(squares))
-    lower = lower if mean.scale == "signed" else max(0.0, lower - mean.bias)
+    lower, upper = _ends(mean.value, widened * _margin(squares), mean.scale, len(squares))
+    if mean.binned and mean.value > 0:
+        lower = least_error(mean.binned, mean.value, upper - mean.value)
+    lower = lower if mean.scale == "signed" else max(0.0, lower)
     return {"value": mean.value, "ci_lower": lower, "ci_upper": upper}
+
+
+def cross_validated_interval(folds: Sequence[Score]) -> dict[str, float]:
+    """For people who also trained each other's models, which may have found nothing.
+
+    A model of noise holds only what its training people share by chance, and each pair counts twice: once with either
+    person tested. That doubles the variance, so chance is ruled out only from that much further away.
+    """
+    found, chance = interval(folds), _BY_CHANCE.get(folds[0].metric)
+    if chance is not None:
+        wide, end = interval(folds, np.sqrt(2)), "ci_lower" if found["value"] > chance else "ci_upper"
+        if wide["ci_lower"] <= chance <= wide["ci_upper"]:
+            found[end] = wide[end]
+    return found
 
 
 def _margin(squares: np.ndarray) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from cohortcast.evaluation.calibration import Binned
 from cohortcast.evaluation.intervals import Score, averaged, interval, mean_score, summed
 from cohortcast.evaluation.slices import Slice
 from cohortcast.models.paper import wording
@@ -13,7 +14,6 @@ from cohortcast.models.training import metrics
 from cohortcast.schema.catalogue import DIAGNOSES
 
 Columns = dict[str, np.ndarray]
-CALIBRATION_BINS = 10
 OF_CLASSES = {f"calibration_error_{name.lower()}": name for name in DIAGNOSES}
 OF_DIAGNOSIS = ["mauc", "bca", "brier", "calibration_error", *OF_CLASSES]
 
@@ -56,7 +56,9 @@ def _of_classes(_: Target, person: np.ndarray, classes: np.ndarray, forecast: Co
     if full:
         gaps = probabilities - (classes[:, None] == np.arange(len(DIAGNOSES)))
         yield mean_score("brier", person, (gaps**2).sum(axis=1), "size")
-        errors = [_calibration(name, person, probabilities[:, k], gaps[:, k]) for k, name in enumerate(OF_CLASSES)]
+        errors = [
+            _calibration(name, Binned(k, person, probabilities[:, k], gaps[:, k])) for k, name in enumerate(OF_CLASSES)
+        ]
         yield from (averaged("calibration_error", errors), *errors)
 
 
@@ -91,15 +93,10 @@ def _auc(person: np.ndarray, scores: np.ndarray, cases: np.ndarray, controls: np
     return summed("auc", [wins, losses])._replace(value=wins.value)
 
 
-def _calibration(metric: str, person: np.ndarray, probability: np.ndarray, gaps: np.ndarray) -> Score:
+def _calibration(metric: str, visits: Binned) -> Score:
     """How far a class's probability is from its frequency, averaged over equal bins."""
-    bins = np.minimum(probability * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
-    found = mean_score(metric, person, np.sign(np.bincount(bins, gaps))[bins] * gaps, "plain")
-    # Chance leaves a gap in every bin, and these do not cancel.
-    cells = np.unique(person, return_inverse=True)[1] * CALIBRATION_BINS + bins
-    by_person = np.bincount(cells, gaps)
-    noise = np.sqrt(np.bincount(np.arange(len(by_person)) % CALIBRATION_BINS, by_person**2))
-    return found._replace(bias=np.sqrt(2 / np.pi) * noise.sum() / len(gaps))
+    signs = np.sign(np.bincount(visits.bins, visits.gaps))[visits.bins]
+    return mean_score(metric, visits.person, signs * visits.gaps, "plain")._replace(binned=(visits,))
 
 
 def explain_gaps(overall: Slice) -> Iterator[str]:
