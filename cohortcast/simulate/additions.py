@@ -6,6 +6,7 @@ A site or a scanner is only a label here: it shifts no measure.
 import numpy as np
 import pandas as pd
 
+from cohortcast.simulate.measures import moca_beside
 from cohortcast.simulate.profiles import Profile
 
 SCANNERS = ("GE-Signa", "GE-Discovery", "Siemens-Trio", "Siemens-Prisma", "Philips-Achieva", "Philips-Ingenia")
@@ -20,10 +21,7 @@ def add_to(frame: pd.DataFrame, profile: Profile, amyloid: pd.Series, random: np
     if "plasma" in profile.extras:
         frame = frame.assign(**_biomarkers(frame, amyloid, random))
     if "moca" in profile.extras:
-        # The MoCA is the harder test, and the less so the lower the score.
-        moca = np.interp(frame["mmse"], [0, 6, 15, 24, 28, 30], [0, 1, 8, 17, 23, 28]) + random.normal(
-            0, 1.3, len(frame)
-        )
+        moca = moca_beside(frame["mmse"]) + random.normal(0, 1.3, len(frame))
         frame["moca"] = (moca - (frame["education_years"] <= 12)).clip(0, 30).round()
     return _change_forms(frame, amyloid, random) if "newer_forms" in profile.extras else frame
 
