@@ -71,6 +71,10 @@ def _of_values(target: Target, person: np.ndarray, found: np.ndarray, forecast: 
             inside = (lower <= found) & (found <= upper)
             yield mean_score(target.metric_of(f"coverage{suffix}"), person, inside, "share")
             yield mean_score(target.metric_of(f"width{suffix}"), person, upper - lower, "size")
+            # Gneiting and Raftery's interval score, which is least for the true quantiles.
+            missed = (lower - found).clip(0) + (found - upper).clip(0)
+            price = upper - lower + 2 / (1 - LEVELS[suffix]) * missed
+            yield mean_score(target.metric_of(f"interval_score{suffix}"), person, price, "size")
 
 
 def classification_scores(person: np.ndarray, y: np.ndarray, probability: np.ndarray) -> list[Score]:

@@ -18,11 +18,17 @@ def analysis_sections(run: Benchmark) -> list[Section]:
         metric: f"of {name}" for metric, name in OF_CLASSES.items()
     }
     for target in run.task.continuous:
-        about = {"coverage": "in 90%", "coverage_50": "in 50%", "width": "90% width"}
+        about = {
+            "coverage": "in 90%",
+            "coverage_50": "in 50%",
+            "width": "90% width",
+            "interval_score": "interval score",
+        }
         labels |= {target.metric_of(name): f"{wording(target).title} {words}" for name, words in about.items()}
     uncertainty = run.overall.pivot(index=["cohort", "model"], columns="metric", values="value")
     uncertainty = uncertainty.reindex(columns=list(labels)).dropna(axis=1, how="all").dropna(how="all")
     caption = "Calibration and interval coverage. Coverage is the share of visits inside the interval."
+    caption += " The interval score is the 90% width plus 20 times the distance by which a value lies outside."
     return [
         run.section("By year", [*_breakdown(run, "year", "year after the last input visit")]),
         run.section("By input visits", [*_breakdown(run, "input_visits", "input visits")]),
