@@ -1,6 +1,6 @@
 """Accuracy under --budget quick:
 
-python benchmarks/accuracy.py [real | simulated | ablation | targets]
+python benchmarks/accuracy.py [real | held_out | simulated | ablation | targets]
 """
 
 import sys
@@ -24,6 +24,14 @@ REAL = ["paquid", "oasis2", "dlbs"]
 BY_COHORT = """PIVOT (SELECT model, cohort, concat_ws(' / ', printf('%.3f', mauc), printf('%.2f', mmse_mae),
     printf('%.2f', 1000 * ventricles_mae)) AS scores FROM leaderboard WHERE run = '{}')
     ON cohort USING first(scores) ORDER BY model"""
+AGAINST_THE_BEST = """SELECT run AS "trained on", cohort
+        , 100 * (1 - any_value(mmse_mae) FILTER (ours) / min(mmse_mae) FILTER (published)) AS "% below the published"
+        , any_value(mmse_mae) FILTER (ours) - min(mmse_mae) FILTER (NOT ours) AS "MMSE error over any"
+        , any_value(mmse_mae) FILTER (ours) - min(mmse_mae) FILTER (model = 'carry-forward') AS "over carry-forward"
+        , any_value(mauc) FILTER (ours) - max(mauc) FILTER (NOT ours) AS "mAUC over any"
+    FROM (SELECT *, model = 'l2c-delta' AS ours, NOT ours AND model NOT IN ('carry-forward', 'mixed') AS published
+        FROM leaderboard WHERE model <> 'starter')
+    GROUP BY ALL ORDER BY run = cohort, run, cohort"""
 
 
 def real() -> None:
@@ -44,22 +52,34 @@ def real() -> None:
             ) USING (participant_id, month, horizon_months)
             WHERE cohort = 'dlbs' AND model = 'l2c-delta' AND true_mmse IS NOT NULL GROUP BY run ORDER BY run"""
         show("l2c-delta's mean change of MMSE on DLBS", cohortcast.query(change, db))
-        coverage = (
-            "SELECT run, cohort, avg(value) AS coverage FROM scores WHERE metric = 'mmse_coverage' AND "
-            "analysis = 'overall' AND model = 'l2c-delta' GROUP BY ALL ORDER BY ALL"
-        )
-        show("Coverage of the 90% MMSE interval", cohortcast.query(coverage, db))
-        recalibration(db, "paquid", REAL[1:])
+        intervals = """PIVOT (FROM scores WHERE analysis = 'overall'
+                AND metric IN ('mmse_coverage', 'mmse_interval_score'))
+            ON model, metric USING avg(value) GROUP BY run, cohort ORDER BY run, cohort"""
+        show("The 90% MMSE intervals", cohortcast.query(intervals, db))
+        show("l2c-delta against the best of the others", cohortcast.query(AGAINST_THE_BEST, db))
+        recalibration(db, "starter", REAL)
 
 
-def recalibration(db: object, run: str, cohorts: list[str]) -> None:
-    file, rows = db.with_name("model.zip"), []
-    cohortcast.export(run, "l2c-delta", file, db=db)
+def held_out() -> None:
+    """Three-City, which played no part in the design."""
+    with scratch_folder() as folder:
+        db = folder / "db.duckdb"
+        for name in ("paquid", "oasis2", "threec"):
+            cohortcast.ingest(name, SHARED / name, name, db=db)
+        for cohort in ("paquid", "oasis2"):
+            models = "carry-forward,l2c-xgbnw,l2c-fnn,l2c-delta,mixed,cox,starter"
+            found = cohortcast.benchmark(cohort, "threec", models, run=cohort, db=db)
+            show(f"Trained on {cohort}", found.leaderboard.query("cohort == 'threec'")[["model", "mauc"]])
+            show("Its risks", found.risks.query("cohort == 'threec' and years > 3").drop(columns="run"))
+
+
+def recalibration(db: object, file: object, cohorts: list[str]) -> None:
+    rows = []
     for cohort in cohorts:
         scores = cohortcast.recalibrate(cohort, file, db.with_name("adapted.zip"), db=db).scores.set_index("metric")
         wanted = [metric for metric in ("mmse_mae", "mmse_coverage", "ventricles_coverage") if metric in scores.index]
         rows.append({"cohort": cohort} | {metric: "{:.2f} to {:.2f}".format(*scores.loc[metric]) for metric in wanted})
-    show(f"Recalibrating the model of '{run}' on half of a cohort, scored on the other half", rows)
+    show("Recalibrating on half of a cohort, scored on the other half", rows)
 
 
 def simulated() -> None:
@@ -81,7 +101,8 @@ def simulated() -> None:
             "ON metric USING avg(value) GROUP BY cohort"
         )
         show("Coverage of the 90% intervals", cohortcast.query(coverage, db))
-        recalibration(db, "all", others)
+        cohortcast.export("all", "l2c-delta", folder / "model.zip", db=db)
+        recalibration(db, folder / "model.zip", others)
 
 
 def targets() -> None:
@@ -108,6 +129,7 @@ def ablation() -> None:
         "no trend": {"trend": False},
         "no even weights": {"even": False},
         "no hiding": {"hide": 0},
+        "no pull to the prior": {"prior_people": 0},
     }
     models = [
         type("Variant", (L2CDelta,), {"name": name, "defaults": L2CDelta.defaults | change})
@@ -128,5 +150,5 @@ def ablation() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["real", "simulated", "ablation", "targets"]:
-        {"real": real, "simulated": simulated, "ablation": ablation, "targets": targets}[part]()
+    for part in sys.argv[1:] or ["real", "held_out", "simulated", "ablation", "targets"]:
+        globals()[part]()

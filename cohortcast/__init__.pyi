@@ -25,6 +25,7 @@ from .flows.manage import remove as remove
 from .flows.manage import runs as runs
 from .flows.manage import sources as sources
 from .flows.manage import withdraw as withdraw
+from .flows.pretrain import pretrain as pretrain
 from .flows.recalibrate import Recalibrated as Recalibrated
 from .flows.recalibrate import recalibrate as recalibrate
 from .flows.refresh import Refreshed as Refreshed

@@ -30,7 +30,7 @@ def fold(simulated_db):
     return design_of(simulated_db).cv.fold(0)
 
 
-@pytest.fixture(scope="module", params=[name for name in BUILT_IN if name != "cox"])
+@pytest.fixture(scope="module", params=[name for name in BUILT_IN if name not in ("cox", "starter")])
 def kind(request):
     model = get_model(request.param)[1]
     if reason := model.unavailable():
@@ -192,8 +192,8 @@ def test_a_cohort_with_no_scans_and_two_classes_trains_on_what_it_has(kind, fold
     forecast = fitted(kind, plain(fold.train), plain(fold.validation)).forecast(plain(panel))
     assert forecast["ventricles_icv"].isna().all()
     assert forecast[["mmse", *PROBABILITIES]].notna().all().all()
-    # AD-Map's probabilities come from the CDR, not from the classes that it saw.
-    assert kind.name == "ad-map" or (forecast["p_mci"] == 0).all()
+    # AD-Map's probabilities come from the CDR, and l2c-delta's from its prior, not from the classes seen.
+    assert kind.name in ("ad-map", "l2c-delta") or (forecast["p_mci"] == 0).all()
 
 
 def test_it_tunes_over_its_published_space(kind, fold):
@@ -220,8 +220,11 @@ def mmse_only(tmp_path_factory, empty_db):
 
 
 def test_a_cohort_with_only_the_mmse_trains(kind, mmse_only):
-    forecast = fitted(kind, mmse_only.train, mmse_only.validation).forecast(mmse_only.validation)
-    assert forecast["mmse"].notna().all() and forecast[[*PROBABILITIES, "ventricles_icv"]].isna().all().all()
+    model = fitted(kind, mmse_only.train, mmse_only.validation)
+    forecast = model.forecast(mmse_only.validation)
+    assert forecast["mmse"].notna().all() and forecast["ventricles_icv"].isna().all()
+    assert (forecast[PROBABILITIES].notna() == model.infers).all(axis=None)
+    assert model.infers == ("from simulations only" in str(model.remarks(mmse_only.validation)))
 
 
 # One falls from below zero, in large units, and one rises to a ceiling. The pace of both shows in a marker.

@@ -1,6 +1,7 @@
 """The models that release 0.1.0 exported forecast today as they did then."""
 
 import shutil
+from collections import Counter
 
 import pandas as pd
 import pytest
@@ -20,7 +21,9 @@ def clinic_db(tmp_path_factory, empty_db, released_folder):
 
 
 @pytest.mark.parametrize("name", [*RELEASED, "marked", "recalibrated"])
-def test_a_released_export_gives_the_same_forecasts(new_space, clinic_db, released_folder, name):
+def test_a_released_export_gives_the_same_forecasts(new_space, clinic_db, released_folder, name, monkeypatch):
+    # These models are so small that much is withheld, as test_sense.py checks. Here every value is compared.
+    monkeypatch.setattr("cohortcast.forecasting.standing.withhold", lambda *_: Counter())
     space = new_space(clinic_db)
     cohortcast.forecast("clinic", from_=released_folder / f"models/{name}.zip", months=24, db=space.db)
     then = pd.read_csv(released_folder / f"models/{name}.csv", dtype={"participant_id": str}).select_dtypes("number")

@@ -77,9 +77,9 @@ def select(**arguments: Any) -> None:
 def benchmark(**arguments: Any) -> None:
     """Train and compare models, and print the leaderboard.
 
-    The models are carry-forward, l2c-xgbnw, l2c-xgbw, l2c-fnn, minimal-rnn, ad-map, l2c-delta, mixed, cox and any
-    installed plug-in. An interrupted run resumes when the same command is given again. With a finished --run,
-    the --models that it lacks join it, under its own settings.
+    The models are carry-forward, l2c-xgbnw, l2c-xgbw, l2c-fnn, minimal-rnn, ad-map, l2c-delta, mixed, cox,
+    starter (which learnt from simulated cohorts only) and any installed plug-in. An interrupted run resumes when
+    the same command is given again. With a finished --run, the --models that it lacks join it, under its own settings.
     """
     show(cohortcast.benchmark(**arguments), "cohortcast report -o report.html, or cohortcast forecast")
 

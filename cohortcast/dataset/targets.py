@@ -109,7 +109,7 @@ def _target(measure: Measure) -> Target:
 
 def _require_distinct(task: Task) -> None:
     """A forecast's columns, a calibration's numbers and the metrics are all named after the targets."""
-    suffixes = ["", *ENDS, *(f"_width{level}" for level in LEVELS)]
+    suffixes = ["", "_least_reach", *ENDS, *(f"_width{level}" for level in LEVELS)]
     names = [target.name + suffix for target in {*PAPER.continuous, *task.continuous} for suffix in suffixes]
     counts = Counter([*names, *PROBABILITIES, *_BESIDE_FORECASTS, *task.metrics])
     if clashes := [name for name, count in counts.items() if count > 1]:

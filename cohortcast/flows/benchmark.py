@@ -18,7 +18,7 @@ from cohortcast.evaluation.stored_runs import read_runs, require_same_data
 from cohortcast.evaluation.training import train_all
 from cohortcast.models.ensemble import training_profile
 from cohortcast.models.paper import PAPER, stored_task
-from cohortcast.models.protocol import Forecaster
+from cohortcast.models.protocol import ABOUT, Forecaster
 from cohortcast.models.registry import Model
 from cohortcast.models.task import TIME_TO_DEMENTIA, Task
 from cohortcast.models.training.failures import Failure
@@ -185,7 +185,7 @@ class _Training:
         }
 
     def run(self, design: Design, record: run_record.Run) -> tuple[Results, list[str]]:
-        """The results, and the notes on the models that have none."""
+        """The results, and the notes on the models."""
         folds = design.setup.folds
         log.info(f"Run '{record.name}': {len(self.models)} model(s), {folds} folds, {len(design.people):,} people.")
         train = partial(train_all, design.cv, self.models, self.plan, record.folder, self.workers, self.cluster)
@@ -194,7 +194,8 @@ class _Training:
         self.errors.update({name: _explained(own, folds, in_full=True) for name, own in failures.items()})
         if not results:
             raise UserError("\n".join(["No model could be trained, so nothing was stored.", *self.errors.values()]))
-        return results, [*(_explained(own, folds) for own in failures.values()), *self.notes]
+        about = [own[0].params[ABOUT] for own in results.values() if ABOUT in own[0].params]
+        return results, [*(_explained(own, folds) for own in failures.values()), *about, *self.notes]
 
 
 def _settled(record: dict, in_series: bool) -> list[str]:

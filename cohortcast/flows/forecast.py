@@ -4,7 +4,6 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,12 +13,11 @@ from cohortcast.dataset.features import months_ahead
 from cohortcast.dataset.selections import read_selections, require_selections
 from cohortcast.errors import UserError, require_between, some
 from cohortcast.evaluation.stored_runs import read_runs
-from cohortcast.evaluation.values import in_rows
 from cohortcast.forecasting.sharing import keep_model, read_model
 from cohortcast.forecasting.standing import Standing, count_dead, renew, rescale, stand
 from cohortcast.forecasting.stored_model import StoredModel
 from cohortcast.models.ensemble import departures
-from cohortcast.models.registry import Model
+from cohortcast.models.registry import STARTER_FILE, Model
 from cohortcast.runtime.engine import step, verb
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import L2C_MEASURES, MARKER
@@ -73,7 +71,7 @@ def forecast(
     run, model
         A benchmark, whose fold models are averaged. By default, its best model in cross-validation.
     from_
-        An exported model file, in place of `run`.
+        An exported model file in place of `run`, or "starter", which needs no training data.
     months
         How far ahead of each person's last visit.
     as_of
@@ -87,6 +85,7 @@ def forecast(
     --------
     >>> cohortcast.forecast("clinic", "first", "l2c-delta", months=60)
     >>> cohortcast.forecast("clinic", from_="model.zip")
+    >>> cohortcast.forecast("clinic", from_="starter")
     """
     if (run is None) == (from_ is None):
         raise UserError("Pass either --run, with a benchmark's name, or --from, with an exported model.")
@@ -94,7 +93,7 @@ def forecast(
     when = None if as_of is None else _as_date(as_of)
     with store.read_current(db) as con:
         require_selections(con, [cohort])
-        stored = read_model(Path(from_).expanduser()) if from_ else StoredModel.read(con, str(run), model)
+        stored = read_model(from_) if from_ else StoredModel.read(con, str(run), model)
     if from_ and model not in (None, stored.name):
         raise UserError(f"{from_} holds {stored.name}, not {model}. Leave out --model.")
     return step("forecast", _store_forecasts, db, stored, Standing(cohort, months, when, harmonise))
@@ -117,7 +116,7 @@ def _store_forecasts(db: store.Database, model: StoredModel, asked: Standing) ->
         (selection,) = read_selections(con, [asked.cohort])
         stand(con, model, asked)
         rescaled = rescale(con, model, asked)
-        visits = renew(con, model, asked)
+        visits, withheld = renew(con, model, asked)
         inputs = [*L2C_MEASURES, *model.task.extra_inputs]
         converted = describe_equivalents(con, selection.cohorts, inputs)
         dead = count_dead(con, asked)
@@ -128,7 +127,7 @@ def _store_forecasts(db: store.Database, model: StoredModel, asked: Standing) ->
             )
     people = visits["person"].nunique()
     notes = [f"These forecasts rest on {SIMULATED}."] if selection.simulated or model.record["simulated"] else []
-    notes += [f"{dead:,} people have died, and get no forecast."] * bool(dead) + rescaled
+    notes += model.about + [f"{dead:,} people have died, and get no forecast."] * bool(dead) + rescaled
     if people:
         notes += converted
         panel = model.panel(visits, months_ahead(visits, np.ones(1)))
@@ -136,13 +135,23 @@ def _store_forecasts(db: store.Database, model: StoredModel, asked: Standing) ->
         notes += [f"{count:,} people {what}." for what, count in remarks.items() if count]
         notes += [] if model.gives_courses else _of_risks_alone(visits)
         notes += departures(model.profile, visits, asked.months)
-        for target in in_rows(model.task):
-            if lacking := visits.groupby("person")[target.column].count().eq(0).sum():
-                notes.append(f"{lacking:,} people have no {target.name} of their own to forecast it from.")
-        if absent := [name for name in model.task.markers if visits[MARKER + name].isna().all()]:
+        notes += withheld + (_of_inferred(model, visits) if model.gives_courses and model.members[0].infers else [])
+        absent = [name for name in model.task.markers if visits[MARKER + name].isna().all()]
+        # Most of the cohorts that starter learnt from lack these too.
+        if absent and model.name != STARTER_FILE.stem:
             notes.append(f"Caution: the model was trained with {some(absent)}, of which nobody here has a value.")
     unmeasured = len(selection.members) - people - dead
     return Forecasted(model.run, model.name, asked.cohort, people, unmeasured, asked.months, notes, asked.as_of)
+
+
+def _of_inferred(model: StoredModel, visits: pd.DataFrame) -> list[str]:
+    targets = [own for own in model.task.targets if own.name in model.settings.get("targets", [own.name])]
+    lacking = {own.name: visits.groupby("person")[own.column].count().eq(0).sum() for own in targets}
+    return [
+        f"{count:,} people have no {name} of their own, so it is inferred from what else is known of them."
+        for name, count in lacking.items()
+        if count
+    ]
 
 
 def _of_risks_alone(visits: pd.DataFrame) -> list[str]:

@@ -3,7 +3,6 @@
 import json
 import os
 from dataclasses import dataclass
-from pathlib import Path
 
 import pandas as pd
 
@@ -29,10 +28,12 @@ class Recalibrated:
     scored: int
     scores: pd.DataFrame
     simulated: bool
+    notes: list[str]
 
     def __str__(self) -> str:
         title = f"Recalibrated on {self.used:,} people and scored on the other {self.scored:,}"
-        return f"{title}{': ' + SIMULATED if self.simulated else ''}.\n{frame_as_text(self.scores)}"
+        title += f": {SIMULATED}." if self.simulated else "."
+        return "\n".join([title, frame_as_text(self.scores), *self.notes])
 
 
 @checked
@@ -47,8 +48,9 @@ def recalibrate(
 ) -> Recalibrated:
     """Write a copy of an exported model with offsets, a temperature and interval widths fitted to a cohort.
 
-    A random `share` of the people with two or more visits is used; each one's first half predicts the second.
-    Hazards are multiplied by the observed over the expected events, from everyone's first visit.
+    `from_` is a file, or "starter". A random `share` of the people with two or more visits is used; each one's
+    first half predicts the second. Hazards are multiplied by the observed over the expected events, from everyone's
+    first visit.
 
     Examples
     --------
@@ -56,7 +58,7 @@ def recalibrate(
     """
     require_between("--share", share, 0.05, 0.95)
     check_numbers(seed=seed)
-    path, model = output_path(db, output, ".zip"), read_model(Path(from_).expanduser())
+    path, model = output_path(db, output, ".zip"), read_model(from_)
     task = model.task
     # An earlier recalibration is replaced, not built upon.
     model.record["settings"] = json.dumps(model.settings | {"recalibration": None})
@@ -80,7 +82,7 @@ def recalibrate(
         settings = model.settings | {"recalibration": recalibration}
         model.record |= {"settings": json.dumps(settings), "simulated": simulated}
         write_model(con, model, path)
-    return Recalibrated(parts[0].used, parts[0].scored, _side_by_side(scored, 1), simulated)
+    return Recalibrated(parts[0].used, parts[0].scored, _side_by_side(scored, 1), simulated, model.about)
 
 
 def _side_by_side(scored: list[tuple[str, str, float, int]], fewest: int) -> pd.DataFrame:

@@ -152,6 +152,6 @@ def _renew(con: Connection, result: Refreshed, run: str, model: str, cohort: str
 
     stored, asked = StoredModel.read(con, run, model), Standing(cohort, **options)
     rescaled = rescale(con, stored, asked)
-    visits = renew(con, stored, asked)
-    result.notes += rescaled
+    visits, withheld = renew(con, stored, asked)
+    result.notes += rescaled + withheld + stored.about
     result.renewed[run, model, cohort] = visits["person"].nunique()

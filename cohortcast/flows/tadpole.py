@@ -50,6 +50,8 @@ def tadpole(
         raise UserError(f"{path} is the --truth file. Give the output another name.")
     with store.read_current(db) as con:
         stored = StoredModel.read(con, run, model)
+        for sentence in stored.about:
+            log.info(sentence)
         visits = read_visits(con, [cohort], task=stored.task).dropna(subset="visit_date")
         people = read_selections(con, [cohort])[0].members["participant_id"]
         errors = median_errors(con, run, stored.name)

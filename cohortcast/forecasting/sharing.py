@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import os
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from cohortcast.errors import UserError
 from cohortcast.evaluation.leaderboard import read_leaderboard, read_risk_scores
 from cohortcast.forecasting.stored_model import StoredModel
 from cohortcast.models.privacy.pooling import FEWEST
+from cohortcast.models.registry import STARTER_FILE
 from cohortcast.schema import store
 from cohortcast.schema.store import Connection
 
@@ -37,6 +39,7 @@ def write_model(con: Connection, model: StoredModel, path: Path) -> dict:
         "model": model.name,
         "targets": _targets(model),
         "intended_use": "Research only. This is not a medical device.",
+        "about": model.about,
         "simulated": model.record["simulated"],
         "training_cohorts": model.settings["train"],
         "training_data": model.profile,
@@ -83,8 +86,9 @@ def _risk_scores(con: Connection, model: StoredModel) -> list[dict]:
     return json.loads(scores[scores["model"] == model.name].drop(columns=["run", "model"]).to_json(orient="records"))
 
 
-def read_model(path: Path) -> StoredModel:
-    """The file's model, as a run named after the file and its content."""
+def read_model(file: str | os.PathLike[str]) -> StoredModel:
+    """The file's model, as a run named after the file and its content. "starter" is the one in the package."""
+    path = STARTER_FILE if file == STARTER_FILE.stem else Path(file).expanduser()
     if not path.is_file():
         raise UserError(f"{path} does not exist. Check the path.")
     try:
@@ -126,7 +130,7 @@ def keep_model(con: Connection, model: StoredModel) -> None:
     """Store a model from a file as a run, so that `refresh` needs no file."""
     if not store.column(con, "SELECT 1 FROM runs WHERE run = ?", model.run):
         times = {"status": "finished", "started_at": store.now(), "finished_at": store.now()}
-        store.insert(con, "runs", pd.DataFrame([model.record | times | {"run": model.run}]))
+        store.insert(con, "runs", pd.DataFrame([model.record | times | {"run": model.run, "notes": json.dumps(model.about)}]))
         parameters = [json.dumps(member.params) for member in model.members]
         folds = {"fold": range(len(parameters)), "parameters": parameters, "archive": model.archives}
         store.insert(con, "fitted_models", pd.DataFrame(folds).assign(run=model.run, model=model.name))

@@ -1,6 +1,7 @@
 """Standing forecasts: making them from a stored run, and renewing them for the people who changed."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass
 from datetime import date
 
@@ -18,6 +19,7 @@ from cohortcast.errors import UserError
 from cohortcast.evaluation.values import in_rows, value_columns
 from cohortcast.forecasting.risks import risks_of
 from cohortcast.forecasting.stored_model import StoredModel
+from cohortcast.forecasting.withholding import withhold
 from cohortcast.models.task import Task
 from cohortcast.models.training_scale import Factors, factors_by_person, find_rescaling, on_own_scale, on_training_scale
 from cohortcast.schema import store
@@ -100,8 +102,11 @@ def _visits(con: Connection, model: StoredModel, asked: Standing, people: str) -
     return read_visits(con, [asked.cohort], among=among, task=model.task)
 
 
-def renew(con: Connection, model: StoredModel, asked: Standing) -> pd.DataFrame:
-    """Replace the stale forecasts of a cohort or selection. Returns the visits as the model saw them."""
+def renew(con: Connection, model: StoredModel, asked: Standing) -> tuple[pd.DataFrame, list[str]]:
+    """Replace the stale forecasts of a cohort or selection.
+
+    Returns the visits as the model saw them, and notes on what was withheld.
+    """
     require_same_meanings(con, model.task)
     key, months = {"run": model.run, "model": model.name}, asked.months
     stale = f"SELECT cohort, participant_id FROM ({render('followed', people='stale_forecasts')})"
@@ -125,6 +130,7 @@ def renew(con: Connection, model: StoredModel, asked: Standing) -> pd.DataFrame:
             .to_numpy(int)
         )
     parts = visits.groupby([np.broadcast_to(fold, len(visits)), visits["person"] // (_ROWS_AT_ONCE // months)])
+    withheld = Counter[str]()
     for (own_fold, _), part in counted(parts, "Forecasting", parts.ngroups):
         last = _origins(part, asked.as_of)
         origins = last[[*PERSON, "month", "visit_date", "clock_day"]].set_axis(
@@ -136,12 +142,15 @@ def renew(con: Connection, model: StoredModel, asked: Standing) -> pd.DataFrame:
             rows = pa.Table.from_pandas(origins, preserve_index=False).take(np.repeat(np.arange(len(last)), months))
             rows = rows.append_column("horizon_months", pa.array(np.tile(horizons, len(last))))
             targets = months_ahead(last, horizons)
-            forecast = on_own_scale(model.forecast(part, targets, own_fold), targets["person"], factors, model.task)
+            forecast = model.forecast(part, targets, own_fold)
+            if not model.members[0].infers:
+                withheld += withhold(forecast, part, last, model.task, model.profile)
+            forecast = on_own_scale(forecast, targets["person"], factors, model.task)
             _store(con, rows, forecast, model.task)
         if model.gives_risks or model.task.has_diagnosis:
             risks = risks_of(model, part, last, forecast, own_fold)
             store.insert(con, "risk_forecasts", origins.drop(columns="origin_month").join(risks))
-    return visits
+    return visits, [f"{count:,} people get no forecast of {what}." for what, count in withheld.items()]
 
 
 def count_dead(con: Connection, asked: Standing) -> int:
@@ -160,7 +169,8 @@ def _store(con: Connection, rows: pa.Table, forecast: pd.DataFrame, task: Task) 
     keys = rows.select(["run", "model", *PERSON, "horizon_months"])
     for target in (target for target in in_rows(task) if forecast[target.name].notna().any()):
         named = keys.append_column("target", pa.repeat(target.name, len(keys)))
-        store.insert(con, "other_forecasts", with_columns(named, value_columns(target, forecast.columns)))
+        values = with_columns(named, value_columns(target, forecast.columns))
+        store.insert(con, "other_forecasts", values.filter(forecast[target.name].notna().to_numpy()))
 
 
 def _origins(visits: pd.DataFrame, as_of: date | None) -> pd.DataFrame:

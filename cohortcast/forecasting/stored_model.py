@@ -17,7 +17,7 @@ from cohortcast.models.ensemble import average_forecast
 from cohortcast.models.estimator import holds_estimator
 from cohortcast.models.panel import Panel
 from cohortcast.models.paper import stored_task
-from cohortcast.models.protocol import Forecaster, checked_hazards
+from cohortcast.models.protocol import ABOUT, Forecaster, checked_hazards, saved_params
 from cohortcast.models.registry import Model, get_model
 from cohortcast.models.task import Task
 from cohortcast.models.training.search import Plan
@@ -85,6 +85,12 @@ class StoredModel:
             with self._named_failure("loading"):
                 self._members = [kind.from_archive(archive, plan) for archive in self.archives]
         return self._members
+
+    @property
+    def about(self) -> list[str]:
+        """What must be said wherever it is used. A plug-in need not be installed for this."""
+        params = saved_params(self.archives[0])
+        return [str(params[ABOUT])] if ABOUT in params else []
 
     @contextmanager
     def _named_failure(self, doing: str) -> Iterator[None]:

@@ -7,6 +7,7 @@ from scipy.special import log_softmax, softmax
 
 from cohortcast.models.panel import years_ahead
 from cohortcast.models.paper import PAPER
+from cohortcast.models.parts.change import score_step
 from cohortcast.models.privacy.pooling import FEWEST
 from cohortcast.models.task import LEVELS, PROBABILITIES, Target, Task
 
@@ -30,6 +31,8 @@ def calibrate(forecast: pd.DataFrame, pairs: pd.DataFrame, task: Task = PAPER, *
             continue
         if shift:
             found[name] = _fit_shift(target, forecast[name].to_numpy()[rows], truth[rows], years_ahead(pairs)[rows])
+            # An interval of whole scores can end at its median, and no factor would widen it.
+            found[f"{name}_least_reach"] = [score_step(pairs[target.answer]) / 2]
         moved = apply(found, forecast, pairs, task)[rows]
         for suffix, level in LEVELS.items():
             if f"{name}_lower{suffix}" in moved:
@@ -50,15 +53,16 @@ def apply(calibration: Calibration, forecast: pd.DataFrame, pairs: pd.DataFrame,
         name, centre = target.name, forecast[target.name].to_numpy()
         moved = values[name] = _shifted(target, centre, years_ahead(pairs), np.array(calibration.get(name, [0, 0])))
         for side in (side for side in ("lower", "upper") if f"{name}_{side}" in forecast):
+            sign, least = -1 if side == "lower" else 1, calibration.get(f"{name}_least_reach", [0])[0]
             reach = {
-                suffix: (forecast[f"{name}_{side}{suffix}"].to_numpy() - centre)
+                suffix: np.maximum(sign * (forecast[f"{name}_{side}{suffix}"].to_numpy() - centre), least)
                 * calibration.get(f"{name}_width{suffix}", [1])[0]
                 for suffix in LEVELS
                 if f"{name}_{side}{suffix}" in forecast
             }
             if "_50" in reach:
-                reach["_50"] = np.where(np.abs(reach["_50"]) < np.abs(reach[""]), reach["_50"], reach[""])
-            values |= {f"{name}_{side}{suffix}": moved + distance for suffix, distance in reach.items()}
+                reach["_50"] = np.minimum(reach["_50"], reach[""])
+            values |= {f"{name}_{side}{suffix}": moved + sign * distance for suffix, distance in reach.items()}
     return task.frame(probabilities, values)
 
 

@@ -23,12 +23,16 @@ class Cox(Forecaster):
     cost = (0.01, 0.01)
 
     def fit_hazards(self, train: Origins, validation: Origins) -> None:
-        panel, values = train.landmark, last_values(train.landmark)
+        self.fit_beyond(train.landmark, 0.0)
+
+    def fit_beyond(self, panel: Panel, offsets: np.ndarray | float) -> None:
+        """Fit what these log relative hazards, by row and cause, leave unexplained."""
+        values = last_values(panel)
         pooled = [Pooled(values[name], panel.pairs["person"], panel.fewest) for name in values]
         self.arrays["centre"] = coarse([own.mean() for own in pooled])
         # A measure in which too few people differ has no spread, and stays unknown to the model.
         self.arrays["spread"] = coarse([own.spread() or np.nan for own in pooled])
-        coefficients, rates = fit_causes(self._scaled(values), panel.pairs, self.params["ridge"])
+        coefficients, rates = fit_causes(self._scaled(values), panel.pairs, self.params["ridge"], offsets)
         self.arrays |= {"coefficients": coefficients, "rates": without_idle_years(rates) * within_follow_up(panel)}
 
     def hazards(self, panel: Panel) -> np.ndarray:

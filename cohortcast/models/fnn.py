@@ -37,12 +37,11 @@ class Perceptron(Network):
         sizes = [data["x"].shape[1], *params["widths"]]
         for layer in range(len(params["widths"])):
             self.add_linear(f"layer{layer}", sizes[layer], sizes[layer + 1])
-        self.add_linear("head", sizes[-1], self.outputs(value_count(data["y"])))
+        self.add_linear("head", sizes[-1], self.outputs())
         self.dropouts = [params["dropout"]] * len(params["widths"])
 
-    @staticmethod
-    def outputs(values: int) -> int:
-        return 3 + values
+    def outputs(self) -> int:
+        return 3 + value_count(self.data["y"])
 
     def rates(self, steps: int) -> np.ndarray:
         return super().rates(steps) * self.params["gamma"] ** self.epoch

@@ -32,13 +32,13 @@ class Origins:
         return Origins(self.landmark.of(people), self.visits.of(people))
 
 
-def person_years(pairs: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+def person_years(pairs: pd.DataFrame, count: int = YEARS) -> tuple[np.ndarray, np.ndarray]:
     """The events, and the time at risk of each, in the shape of hazards."""
     years, event = pairs["target_years"].to_numpy()[:, None], pairs["target_event"].to_numpy()
-    ends_here = np.ceil(years) == np.arange(1, YEARS + 1)
+    ends_here = np.ceil(years) == np.arange(1, count + 1)
     watched = np.column_stack([np.ones(len(pairs)), pairs["target_deaths_known"]])[:, :, None]
     events = (event[:, None] == [DEMENTIA, DEATH])[:, :, None] & ends_here[:, None]
-    return events.astype(float), watched * (years - np.arange(YEARS)).clip(0, 1)[:, None]
+    return events.astype(float), watched * (years - np.arange(count)).clip(0, 1)[:, None]
 
 
 def within_follow_up(panel: Panel) -> np.ndarray:

@@ -6,11 +6,22 @@ import numpy as np
 import pandas as pd
 
 from cohortcast.models.task import DIAGNOSIS, Target, Task
-from cohortcast.schema.catalogue import L2C_REGIONS
+from cohortcast.schema.catalogue import CATALOGUE, L2C_REGIONS
 
 MMSE = Target("mmse", minimum=0, maximum=30, unit="points")
 VENTRICLES = Target("ventricles_icv", minimum=0, maximum=1, proportional=True, stem="ventricles")
 PAPER = Task((DIAGNOSIS, MMSE, VENTRICLES))
+
+# What the prior teaches beyond the paper's targets. A user's measure cannot have one of these names.
+STARTER_SCORES = ("cdr_sb", "moca", "adas13", "faq", "ravlt_immediate", "logmem_immediate", "logmem_delayed")
+STARTER_TASK = Task(
+    (
+        *PAPER.targets,
+        *(Target(f"{region}_icv", minimum=0, maximum=1, proportional=True) for region in L2C_REGIONS[1:]),
+        *(Target(name, minimum=0, maximum=max(CATALOGUE[name].limits or ()), unit="points") for name in STARTER_SCORES),
+    ),
+    dementia=True,
+)
 
 # XGBoost's rounds, and the edges of its windows in months since the target was last measured.
 ROUNDS = {"dx": 500, "mmse": 750, "ventricles_icv": 900}
@@ -32,11 +43,15 @@ COURSE_SCORES = {"mmse": (30, 0), "cdr_global": (0, 3)}
 COURSE_VOLUMES = [f"{region}_icv" for region in L2C_REGIONS]
 GROWING = ["ventricles_icv"]
 
-# The size of a typical change: MMSE points, and the logarithm of the ventricles' growth.
+# The size of a typical change in release 0.1.0's l2c-delta: MMSE points, and the logarithm of the ventricles' growth.
 TYPICAL_CHANGE = {"mmse": 2.0, "ventricles_icv": 0.1}
 # The measures that a cohort or a person tends to lack together, and how readily l2c-delta's training hides each.
 MODALITIES = {r"(?!marker_).*icv": 1, "marker_.*": 1, "dx": 0.3, "mmse": 0.15}
 MODALITIES |= dict.fromkeys(["cdr_global", "apoe4", "education_years", "married"], 1)
+
+# A score that is healthy; and how far it may lie from a recent value next month, or fall in the young and healthy.
+HEALTHY_SCORE = 27
+NEAR = {"mmse": 3.0}
 
 # The measures whose training ranges a model's card gives, besides its targets.
 PROFILED = ["age", "education_years", "mmse", "hippocampus_icv", "ventricles_icv", "whole_brain_icv", "icv"]

@@ -20,6 +20,8 @@ from cohortcast.models.training.search import Fold, Params, Plan, Search, Tuned
 
 _PARAMS_FILE = "cohortcast-params.json"
 _TASK_FILE = "cohortcast-task.json"
+# A setting of this name is a sentence that is shown wherever the model is used.
+ABOUT = "about"
 
 
 class Forecaster:
@@ -70,6 +72,14 @@ class Forecaster:
     @classmethod
     def has_hazards(cls) -> bool:
         return cls.hazards is not Forecaster.hazards
+
+    @property
+    def infers(self) -> bool:
+        """Whether it can forecast anyone, from whatever is known of them, with intervals to match.
+
+        If not, `cohortcast forecast` withholds what was never measured, and what makes no sense.
+        """
+        return False
 
     def save(self, folder: Path) -> None:
         np.savez(folder / "arrays.npz", **self.arrays)  # type: ignore[arg-type]
@@ -139,12 +149,17 @@ class Forecaster:
     def from_archive(cls, archive: bytes, plan: Plan | None = None) -> Self:
         with TemporaryDirectory() as folder, zipfile.ZipFile(io.BytesIO(archive)) as zip_:
             zip_.extractall(folder)
-            model = cls(json.loads(Path(folder, _PARAMS_FILE).read_text()), plan)
+            model = cls(saved_params(archive), plan)
             # Release 0.1.0 saved no task, since it knew only the paper's.
             if (saved := Path(folder, _TASK_FILE)).exists():
                 model.task = Task.from_dict(json.loads(saved.read_text()))
             model.load(Path(folder))
         return model
+
+
+def saved_params(archive: bytes) -> Params:
+    with zipfile.ZipFile(io.BytesIO(archive)) as zip_:
+        return json.loads(zip_.read(_PARAMS_FILE))
 
 
 def checked_forecast(name: str, model: Forecaster, panel: Panel) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from importlib import import_module
 from importlib.metadata import entry_points
+from pathlib import Path
 
 from cohortcast.errors import UserError, require_known
 from cohortcast.models.estimator import Estimator, is_estimator, wrap
@@ -17,7 +18,10 @@ BUILT_IN = {
     "l2c-delta": "delta:L2CDelta",
     "mixed": "mixed:Mixed",
     "cox": "cox:Cox",
+    "starter": "starter:Starter",
 }
+# The exported model that ships in the package. `cohortcast pretrain` writes it.
+STARTER_FILE = Path(__file__).with_name("starter.zip")
 # A name, a class, a scikit-learn estimator, or an estimator after the name that it should have.
 Model = str | type[Forecaster] | Estimator | tuple[str, Estimator]
 

@@ -13,6 +13,7 @@ _SAMPER = (
     "Samper-González et al. (2019), Reproducible evaluation of methods for predicting progression to "
     "Alzheimer's disease from clinical and neuroimaging data, SPIE"
 )
+_OF_MODELS = {"starter": "The model starter learnt from simulated cohorts only, and was not trained on these data."}
 
 
 def methods_paragraph(record: dict) -> str:
@@ -22,6 +23,7 @@ def methods_paragraph(record: dict) -> str:
         sentences = (_benchmark(settings) if task.targets else []) + (_risks(settings) if task.dementia else [])
     else:
         sentences = _conversion(settings)
+    sentences += [sentence for name, sentence in _OF_MODELS.items() if name in settings.get("models", ())]
     versions = ", ".join(f"{name} {version}" for name, version in json.loads(record["package_versions"]).items())
     opening = f"{record['run']}: " + "The data were simulated. " * record["simulated"]
     return opening + " ".join(filter(None, sentences)) + f" The seed was {record['seed']}. Software: {versions}."

@@ -8,11 +8,19 @@ from cohortcast.models.hazards import DEATH, DEMENTIA, YEARS
 _STEPS = 50
 
 
-def fit_causes(x: np.ndarray, pairs: pd.DataFrame, ridge: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each cause's coefficients, and its yearly rates at x = 0. The other cause counts as censoring."""
+def fit_causes(
+    x: np.ndarray, pairs: pd.DataFrame, ridge: float, offsets: np.ndarray | float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each cause's coefficients, and its yearly rates at x = 0. The other cause counts as censoring.
+
+    `offsets` has, by row and cause, the log relative hazard that is known already.
+    """
     years, event = pairs["target_years"].to_numpy(), pairs["target_event"].to_numpy()
     watched = {DEMENTIA: np.ones(len(x), bool), DEATH: pairs["target_deaths_known"].to_numpy() > 0}
-    fits = [fit_cox(x[rows], years[rows], event[rows] == cause, ridge) for cause, rows in watched.items()]
+    fits = [
+        fit_cox(x[rows], years[rows], event[rows] == cause, ridge, offset[rows])
+        for (cause, rows), offset in zip(watched.items(), np.broadcast_to(offsets, (len(x), 2)).T, strict=True)
+    ]
     coefficients, rates = zip(*fits, strict=True)
     return np.array(coefficients), np.array(rates)
 
@@ -21,17 +29,19 @@ def hazards_at(x: np.ndarray, coefficients: np.ndarray, rates: np.ndarray) -> np
     return np.exp((x @ coefficients.T).clip(-20, 20))[:, :, None] * rates
 
 
-def fit_cox(x: np.ndarray, years: np.ndarray, happened: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:
+def fit_cox(
+    x: np.ndarray, years: np.ndarray, happened: np.ndarray, ridge: float, offset: np.ndarray | float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
     """Newton's method on the partial likelihood, with Breslow's rule for ties and his baseline."""
     beta = np.zeros(x.shape[1])
     if not happened.any():
         return beta, np.zeros(YEARS)
     order = np.argsort(-years, kind="stable")
-    x, years, happened = x[order], years[order], happened[order]
+    x, years, happened, offset = x[order], years[order], happened[order], np.broadcast_to(offset, len(x))[order]
     # With the longest first, those at risk at an event are the rows up to its last tie.
     last = np.searchsorted(-years, -years[happened], "right") - 1
     for _ in range(_STEPS):
-        weights = np.exp((x @ beta).clip(-20, 20))
+        weights = np.exp((x @ beta + offset).clip(-20, 20))
         at_risk = weights.cumsum()[last]
         means = (weights[:, None] * x).cumsum(axis=0)[last] / at_risk[:, None]
         expected = weights * np.bincount(last, 1 / at_risk, len(x))[::-1].cumsum()[::-1]

@@ -13,6 +13,7 @@ from cohortcast.models.delta import L2CDelta
 from cohortcast.models.fnn import L2CFNN
 from cohortcast.models.panel import Panel, coarse
 from cohortcast.models.paper import COURSE_SCORES, PAPER
+from cohortcast.models.parts.course_network import scales
 from cohortcast.models.parts.history import states
 from cohortcast.models.parts.rnn_cell import CLASSES
 from cohortcast.models.parts.scaling import quantile_knots, rank_table
@@ -91,14 +92,14 @@ def _pooled_course(old: Arrays, new: Arrays) -> Arrays:
 
 def _without_rare(model: L2CDelta, train: Panel) -> Arrays:
     state, row = states(train, trend=model.params["trend"])
-    old, new = model.arrays, model.statistics(train, state, row)
+    old, new = model.arrays, scales(state, train.pairs["person"].groupby(row).first(), train.fewest)
     rare = np.isnan(new["centre"])
     # The flag for a missing measure was set for nearly everyone, so its weights move into the bias.
     flags = (rare & ~np.isnan(old["spread"]))[[name.endswith(".value") for name in state]]
     bias = old["weight.layer0_bias"] + old["weight.layer0"][:, len(rare) :][:, flags].sum(axis=1, keepdims=True)
     return old | {
         "centre": where_known(old["centre"], new["centre"]),
-        "typical": new["typical"],
+        "typical": coarse(list(train.typical_targets().values())),
         "weight.layer0_bias": bias,
     }
 

@@ -1,0 +1,61 @@
+"""How far a training cohort may move l2c-delta's curves from the prior's.
+
+A correction has a cost, which falls as the cohort grows. On a sample of the prior's people it falls slowly, so those
+who are unlike the cohort keep what the prior says of them.
+"""
+
+import numpy as np
+from torch import Tensor
+
+from cohortcast.models.panel import Panel
+from cohortcast.models.parts.course_network import Arrays, Member, prefixed, steps_for, train_ensemble
+from cohortcast.models.parts.curves import course_loss, of_diagnosis
+from cohortcast.models.training.search import Plan
+from cohortcast.models.training.stack import Stack, Tensors
+
+# The share of each batch that is drawn from the prior's people.
+_SIMULATED_SHARE = 0.2
+# The cost on those people in a cohort as large as the prior counts, and the least that it falls to.
+_SIMULATED_COST, _LEAST_COST = 4, 0.5
+# The least share of those costs that the diagnosis bears.
+_LEAST_TRUST = 0.03
+_FEW_HISTORIES = 800
+
+
+class _Corrector(Member):
+    @staticmethod
+    def loss(stack: Stack, batch: Tensors, present: Tensor) -> Tensor:
+        output, prior, params = Member.training_output(stack, batch["x"]), batch["prior"], stack.members[0].params
+        coefficients = output + prior * output.new_tensor(params["kept"])
+        fit = course_loss(coefficients, batch["time"], batch["start"], batch["y"])
+        # What a whole cohort shares takes few people to learn, so its own pay only for departing from their mean.
+        correction, real = coefficients - prior, batch["real"]
+        shared = (correction * real).sum(1, keepdim=True) / real.sum(1, keepdim=True).clamp(min=1)
+        departure = (correction - real * shared).square() @ output.new_tensor(params["trust"])
+        return (fit + batch["cost"] * departure).mean(1)
+
+
+def with_prior(rows: Arrays, x: np.ndarray, prior: np.ndarray) -> Arrays:
+    """A cohort's rows, and then one for each of the prior's people, who have these inputs and no later visits."""
+    rows = rows | {"real": np.ones((len(rows["x"]), 1), np.float32)}
+    theirs = {name: np.zeros((len(x), *own.shape[1:]), own.dtype) for name, own in rows.items()}
+    theirs |= {"x": x, "prior": prior, "chance": np.full(len(x), _SIMULATED_SHARE / (1 - _SIMULATED_SHARE) / len(x))}
+    return {name: np.concatenate([rows[name], theirs[name]]) for name in rows}
+
+
+def learn(rows: Arrays, head: np.ndarray, train: Panel, params: dict, plan: Plan, histories: int) -> Arrays:
+    """The networks' weights, and the share of each of the prior's coefficients that is `kept` beneath their output."""
+    person, prior_people = train.pairs["person"], params["prior_people"]
+    odds = prior_people / person.nunique()
+    cost = np.where(rows["real"][:, 0], odds**3, max(_SIMULATED_COST * odds**2, _LEAST_COST * bool(odds)))
+    # The likelihood hardly sees how small risks are ranked, so a large cohort would never unlearn the prior's ranking.
+    # There the networks give the diagnosis themselves.
+    diagnosed = person[~np.isnan(train.diagnoses)].nunique()
+    fading = 1 / (1 + (diagnosed / max(prior_people, 1)) ** 6)
+    kept = np.where(of_diagnosis(len(train.task.continuous)), fading, 1).astype(np.float32)
+    # The curves of a user's own targets have no prior to keep to.
+    trust = kept.clip(_LEAST_TRUST) * head.any(axis=0)
+    params = {"steps": steps_for(histories), "outputs": len(kept), "kept": kept, "trust": trust} | params
+    params["decay"] *= min(1, _FEW_HISTORIES / histories)
+    weights = train_ensemble(_Corrector, rows | {"cost": cost.astype(np.float32)}, params, plan)
+    return prefixed("weight.", weights) | {"kept": kept}
