@@ -31,7 +31,11 @@ AGAINST_THE_BEST = """SELECT run AS "trained on", cohort
         , any_value(mauc) FILTER (ours) - max(mauc) FILTER (NOT ours) AS "mAUC over any"
     FROM (SELECT *, model = 'l2c-delta' AS ours, NOT ours AND model NOT IN ('carry-forward', 'mixed') AS published
         FROM leaderboard WHERE model <> 'starter')
-    GROUP BY ALL ORDER BY run = cohort, run, cohort"""
+    GROUP BY run, cohort ORDER BY run = cohort, run, cohort"""
+BEHIND = """SELECT cohort, metric, model_a, model_b, difference, p_value FROM comparisons
+    WHERE analysis = 'overall' AND run = cohort AND metric IN ('mauc', 'mmse_mae')
+        AND 'l2c-delta' = if((difference > 0) = (metric = 'mauc'), model_b, model_a)
+    ORDER BY ALL"""
 
 
 def real() -> None:
@@ -57,6 +61,7 @@ def real() -> None:
             ON model, metric USING avg(value) GROUP BY run, cohort ORDER BY run, cohort"""
         show("The 90% MMSE intervals", cohortcast.query(intervals, db))
         show("l2c-delta against the best of the others", cohortcast.query(AGAINST_THE_BEST, db))
+        show("Where another model is ahead of it within a cohort", cohortcast.query(BEHIND, db))
         recalibration(db, "starter", REAL)
 
 

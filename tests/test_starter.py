@@ -53,7 +53,7 @@ def test_it_is_scored_exported_and_recalibrated_and_says_what_it_is(simulated):
     assert SAYS in str(adapted) and SAYS in str(cohortcast.forecast("macc", from_=file, months=1, db=db))
     scores = adapted.scores.set_index("metric")
     assert (
-        0.83 < scores["after"]["mmse_coverage"] and scores["after"]["mmse_width"] < 1.2 * scores["before"]["mmse_width"]
+        scores["after"]["mmse_coverage"] > 0.83 and scores["after"]["mmse_width"] < 1.2 * scores["before"]["mmse_width"]
     )
 
 

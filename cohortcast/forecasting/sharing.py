@@ -130,7 +130,9 @@ def keep_model(con: Connection, model: StoredModel) -> None:
     """Store a model from a file as a run, so that `refresh` needs no file."""
     if not store.column(con, "SELECT 1 FROM runs WHERE run = ?", model.run):
         times = {"status": "finished", "started_at": store.now(), "finished_at": store.now()}
-        store.insert(con, "runs", pd.DataFrame([model.record | times | {"run": model.run, "notes": json.dumps(model.about)}]))
+        store.insert(
+            con, "runs", pd.DataFrame([model.record | times | {"run": model.run, "notes": json.dumps(model.about)}])
+        )
         parameters = [json.dumps(member.params) for member in model.members]
         folds = {"fold": range(len(parameters)), "parameters": parameters, "archive": model.archives}
         store.insert(con, "fitted_models", pd.DataFrame(folds).assign(run=model.run, model=model.name))
