@@ -15,8 +15,8 @@ import cohortcast
 from cohortcast.simulate import simulate_cohort
 
 RELEASED = "f2a0972"
-# The design used seed 11.
-SEEDS = (201, 202, 203)
+# The design saw seeds 11 to 13 and 201 to 203.
+SEEDS = (301, 302, 303)
 COHORTS = ("adni", "macc", "oasis")
 SCORES = """SELECT cohort, mauc, mmse_mae, 1000 * ventricles_mae AS ventricles_mae
     , (SELECT sum(seconds) FROM fitted_models) AS "training seconds" FROM leaderboard"""

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cohortcast.models.panel import Panel
 from cohortcast.models.parts.course_network import Arrays, Member, prefixed, steps_for, train_ensemble
-from cohortcast.models.parts.curves import course_loss, of_diagnosis
+from cohortcast.models.parts.curves import by_coefficient, course_loss
 from cohortcast.models.training.search import Plan
 from cohortcast.models.training.stack import Stack, Tensors
 
@@ -17,8 +17,9 @@ from cohortcast.models.training.stack import Stack, Tensors
 _SIMULATED_SHARE = 0.2
 # The cost on those people in a cohort as large as the prior counts, and the least that it falls to.
 _SIMULATED_COST, _LEAST_COST = 4, 0.5
-# The least share of those costs that the diagnosis bears.
+# The least share of those costs that a curve bears.
 _LEAST_TRUST = 0.03
+# Above this many histories, the weights' decay falls in proportion.
 _FEW_HISTORIES = 800
 
 
@@ -45,17 +46,26 @@ def with_prior(rows: Arrays, x: np.ndarray, prior: np.ndarray) -> Arrays:
 
 def learn(rows: Arrays, head: np.ndarray, train: Panel, params: dict, plan: Plan, histories: int) -> Arrays:
     """The networks' weights, and the share of each of the prior's coefficients that is `kept` beneath their output."""
-    person, prior_people = train.pairs["person"], params["prior_people"]
-    odds = prior_people / person.nunique()
+    odds = params["prior_people"] / train.pairs["person"].nunique()
     cost = np.where(rows["real"][:, 0], odds**3, max(_SIMULATED_COST * odds**2, _LEAST_COST * bool(odds)))
-    # The likelihood hardly sees how small risks are ranked, so a large cohort would never unlearn the prior's ranking.
-    # There the networks give the diagnosis themselves.
-    diagnosed = person[~np.isnan(train.diagnoses)].nunique()
-    fading = 1 / (1 + (diagnosed / max(prior_people, 1)) ** 6)
-    kept = np.where(of_diagnosis(len(train.task.continuous)), fading, 1).astype(np.float32)
+    kept = _kept(train, params["prior_people"])
     # The curves of a user's own targets have no prior to keep to.
     trust = kept.clip(_LEAST_TRUST) * head.any(axis=0)
     params = {"steps": steps_for(histories), "outputs": len(kept), "kept": kept, "trust": trust} | params
     params["decay"] *= min(1, _FEW_HISTORIES / histories)
     weights = train_ensemble(_Corrector, rows | {"cost": cost.astype(np.float32)}, params, plan)
     return prefixed("weight.", weights) | {"kept": kept}
+
+
+def _kept(train: Panel, prior_people: int) -> np.ndarray:
+    """In a large cohort the networks give the diagnosis and the volumes themselves, and correct only the scores.
+
+    The loss hardly sees how small risks are ranked, or slow rates of atrophy, so it would never undo the prior's.
+    """
+
+    def fading(truth: np.ndarray) -> float:
+        people = train.pairs["person"][~np.isnan(truth)].nunique()
+        return 1 / (1 + (people / max(prior_people, 1)) ** 6)
+
+    values = [fading(train.pairs[own.answer].to_numpy()) if own.proportional else 1 for own in train.task.continuous]
+    return by_coefficient(fading(train.diagnoses), values)

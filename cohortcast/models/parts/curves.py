@@ -29,9 +29,10 @@ def curves_of(places: Sequence[int | None], values: int) -> np.ndarray:
     return np.array([0, 1, *medians, 2 + values, *distances])
 
 
-def of_diagnosis(values: int) -> np.ndarray:
-    """For each coefficient, whether it belongs to the diagnosis."""
-    return np.isin(np.arange(curve_count(values)), curves_of([], values)).repeat(len(KNOTS))
+def by_coefficient(diagnosis: float, values: Sequence[float]) -> np.ndarray:
+    """A number for the diagnosis and one for each value, repeated for each of their coefficients."""
+    by_curve = [diagnosis, diagnosis, *values, diagnosis, *np.repeat(values, len(QUANTILES) - 1)]
+    return np.array(by_curve, np.float32).repeat(len(KNOTS))
 
 
 def persistence(last_dx: np.ndarray, years: np.ndarray) -> np.ndarray:
