@@ -254,6 +254,8 @@ def test_a_users_own_marker_reaches_the_features_and_shows_in_the_importances(sp
         )
     board = space.frame("FROM leaderboard").pivot(index="model", columns="run", values="mmse_mae")
     assert (board["marked"] < 0.7 * board["plain"]).all()
+    # These people decline far faster than the prior's, and fifty are enough to show it.
+    assert board["plain"]["l2c-delta"] < 1.15 * board["plain"].min()
     losses = dict(space.rows("SELECT measure, avg(loss) FROM importances WHERE run = 'marked' GROUP BY 1"))
     assert losses["select"] > 1 and abs(losses["noise"]) < 0.2
     assert cohortcast.forecast("c", "marked", months=2, db=space.db).people == 150

@@ -2,7 +2,9 @@
 
 import json
 import re
+from copy import copy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -29,9 +31,13 @@ from cohortcast.models.parts.course_network import (
 from cohortcast.models.parts.curves import KNOTS
 from cohortcast.models.parts.hazard_network import CorrectedHazards
 from cohortcast.models.parts.history import states
+from cohortcast.models.privacy.pooling import FEWEST, where_known
 from cohortcast.models.starter import Starter
-from cohortcast.models.task import Target, Task
+from cohortcast.models.task import PROBABILITIES, Target, Task
 from cohortcast.schema.catalogue import MARKER
+
+# The prior's weight over the cohort's, where the validation people show that it should give way.
+_LOOSE_ODDS = 0.5
 
 
 class L2CDelta(Starter):
@@ -65,8 +71,14 @@ class L2CDelta(Starter):
         self.arrays["saw_diagnoses"] = np.array((train.target_shares() > 0).any())
         # A measure that too few people have must not shape the weights.
         state.loc[:, np.isnan(self.arrays["centre"])] = np.nan
-        rows = self._rows(train, state, row)
-        self.arrays |= correction.learn(rows, self.arrays["prior.course"], train, self.params, self.plan, len(state))
+        rows, head = self._rows(train, state, row), self.arrays["prior.course"]
+        learn = partial(correction.learn, rows, head, train, self.plan, len(state))
+        odds = self.params["prior_people"] / train.pairs["person"].nunique()
+        self.arrays |= learn(self.params, odds)
+        # Few people justify a large move where the prior is plainly wrong, or a marker plainly tells. One network
+        # is enough to find that out.
+        if odds > 1 and self._is_better(learn(self.params | {"members": 1}, _LOOSE_ODDS), validation):
+            self.arrays |= learn(self.params, _LOOSE_ODDS)
         fitted = calibration.calibrate(self._raw(validation), validation.pairs, self.task, shift=False)
         self.arrays["calibration"] = np.array(json.dumps(fitted))
 
@@ -105,6 +117,23 @@ class L2CDelta(Starter):
             steps, units = np.array([self.arrays["whole_scores"], 0], float), np.array([*TYPICAL_CHANGE.values()])
             self.arrays |= {"knots": KNOTS[:-1], "steps": steps, "units": units, "margins": np.zeros(2)}
             self.arrays["kept"] = np.zeros(1, np.float32)
+
+    def _is_better(self, learnt: Arrays, validation: Panel) -> bool:
+        """Whether with it the validation people's losses fall by more than two standard errors."""
+        other = copy(self)
+        other.arrays = self.arrays | learnt
+        gains = self._losses(validation) - other._losses(validation)
+        return len(gains) >= FEWEST and gains.mean() > 2 * gains.sem()
+
+    def _losses(self, panel: Panel) -> pd.Series:
+        """By person: the Brier score, plus each value's error in units of its usual change."""
+        forecast, pairs = self._raw(panel), panel.pairs
+        truth = where_known(panel.diagnoses[:, None] == np.arange(3), panel.diagnoses[:, None])
+        losses = [np.square(forecast[PROBABILITIES].to_numpy() - truth).sum(axis=1)]
+        for change in self._changes:
+            made, found = (own.to_numpy() for own in (forecast[change.target.name], pairs[change.target.answer]))
+            losses.append(np.abs(change.linear(made) - change.linear(found)) / change.unit)
+        return pd.Series(np.nansum(losses, axis=0)).groupby(pairs["person"]).mean()
 
     @property
     def _hazards(self) -> CorrectedHazards:

@@ -44,9 +44,13 @@ def with_prior(rows: Arrays, x: np.ndarray, prior: np.ndarray) -> Arrays:
     return {name: np.concatenate([rows[name], theirs[name]]) for name in rows}
 
 
-def learn(rows: Arrays, head: np.ndarray, train: Panel, params: dict, plan: Plan, histories: int) -> Arrays:
-    """The networks' weights, and the share of each of the prior's coefficients that is `kept` beneath their output."""
-    odds = params["prior_people"] / train.pairs["person"].nunique()
+def learn(
+    rows: Arrays, head: np.ndarray, train: Panel, plan: Plan, histories: int, params: dict, odds: float
+) -> Arrays:
+    """The networks' weights, and the share of each of the prior's coefficients that is `kept` beneath their output.
+
+    `odds` is the prior's weight over the cohort's.
+    """
     cost = np.where(rows["real"][:, 0], odds**3, max(_SIMULATED_COST * odds**2, _LEAST_COST * bool(odds)))
     kept = _kept(train, params["prior_people"])
     # The curves of a user's own targets have no prior to keep to.
