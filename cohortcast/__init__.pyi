@@ -25,6 +25,8 @@ from .flows.manage import remove as remove
 from .flows.manage import runs as runs
 from .flows.manage import sources as sources
 from .flows.manage import withdraw as withdraw
+from .flows.preprocess import Preprocessed as Preprocessed
+from .flows.preprocess import preprocess as preprocess
 from .flows.pretrain import pretrain as pretrain
 from .flows.recalibrate import Recalibrated as Recalibrated
 from .flows.recalibrate import recalibrate as recalibrate

@@ -4,7 +4,8 @@ import sys
 
 import click
 
-from cohortcast.cli import data, forecasts, harmonising, queries, scales, studies  # noqa: F401 (each adds its commands)
+# Each of these adds its commands.
+from cohortcast.cli import data, forecasts, harmonising, queries, scales, scans, studies  # noqa: F401
 from cohortcast.cli.common import cli
 from cohortcast.console import printing
 from cohortcast.errors import UserError

@@ -108,7 +108,7 @@ def submit(**arguments: Any) -> None:
 @option("--features", metavar="SET,SET", help="Feature sets to compare.  [default: base,base+ravlt]")
 @option("--splits", default=250, show_default=True, help="Stratified 80/20 splits.")
 @option("--test", default="", metavar="X,Y", help="Cohorts that every split's classifiers are applied to.")
-@option("--images", metavar="DIR", help="A Clinica CAPS folder, or a table of NIfTI paths.")
+@option("--images", metavar="DIR", help="The folder of preprocess, a Clinica CAPS folder, or a table of NIfTI paths.")
 @option(
     "--image-filter",
     default="",

@@ -6,7 +6,7 @@ from typing import Any
 
 def __getattr__(name: str) -> Any:
     verb = name.removesuffix("_flow")
-    if verb == name or verb not in ("ingest", "benchmark", "forecast", "conversion", "refresh"):
+    if verb == name or verb not in ("ingest", "benchmark", "forecast", "conversion", "preprocess", "refresh"):
         raise AttributeError(name)
     from cohortcast.runtime.engine import as_flow
 

@@ -73,8 +73,8 @@ def conversion(
     splits
         The number of stratified 80/20 splits.
     images, image_filter, smooth
-        A CAPS folder or a table of NIfTI paths; words that a CAPS path must hold, where the
-        default maps will not do; a smoothing FWHM in mm.
+        The folder of `preprocess`, a CAPS folder or a table of NIfTI paths; words that a CAPS path must hold,
+        where the default maps will not do; a smoothing FWHM in mm.
     paper_tables
         Run the paper's Tables 2 to 8, as far as the data allow, in place of `features` and `horizon`.
     run, seed, workers, db

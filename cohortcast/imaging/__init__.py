@@ -1,1 +1,1 @@
-"""Finding and reading brain maps."""
+"""Finding and reading brain maps, and making them from raw scans."""

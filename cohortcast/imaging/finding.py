@@ -1,4 +1,4 @@
-"""Finding each person's baseline maps, in a Clinica CAPS folder or in a table of paths."""
+"""Finding each person's baseline maps, in the folder of `preprocess`, a Clinica CAPS folder or a table of paths."""
 
 import re
 from collections.abc import Collection
@@ -10,6 +10,7 @@ from cohortcast.console.progress import log
 from cohortcast.errors import UserError, require_known, some
 from cohortcast.etl.adapter import read_table
 from cohortcast.imaging import caps
+from cohortcast.imaging.scans import layout
 
 Person = tuple[str, str]
 # For each modality, each (cohort, participant_id)'s map.
@@ -29,15 +30,19 @@ def find_images(
     """The maps of the `wanted` modalities, or else of all. `words` choose among a CAPS folder's."""
     if not source.exists():
         raise UserError(f"{source} does not exist. Check --images.")
+    if (source / layout.DIGESTS).exists() and not (source / layout.MAPS).exists():
+        raise UserError(f"preprocess has not finished with {source}. Wait for it, or give its command again.")
+    if (source / layout.MAPS).exists() and not any(source.glob("sub*/")):
+        source /= layout.MAPS
     if words and not source.is_dir():
         raise UserError(f"--image-filter chooses in a CAPS folder, and {source.name} is a table. Leave it out.")
     wanted, known = wanted or list(caps.PATTERNS), set(people)
-    listed = _from_caps(source, cohort, known, words, wanted) if source.is_dir() else _from_table(source, cohort)
+    listed = _from_caps(source, cohort, known, words, wanted) if source.is_dir() else _from_table(source, cohort, known)
     found = {name: _of_people(source, name, paths, known) for name, paths in listed.items() if paths and name in wanted}
     if not found:
         raise UserError(
-            f"{source} holds no baseline {' or '.join(wanted)} map. Give --images a CAPS folder, with "
-            "subjects/sub-*/ses-M000, or a table with the columns participant_id and t1, fdg or both."
+            f"{source} holds no baseline {' or '.join(wanted)} map. Give --images the folder that preprocess wrote, a "
+            "CAPS folder with subjects/sub-*/ses-M000, or a table with the columns participant_id and t1, fdg or both."
         )
     return found
 
@@ -90,17 +95,27 @@ def _label(participant_id: str) -> str:
     return re.sub(r"[\W_]", "", participant_id)
 
 
+class _Subjects:
+    """Who a BIDS subject, such as sub-P017, is among the study's people."""
+
+    def __init__(self, people: set[Person]) -> None:
+        self._people, self._by_label = people, dict[Person, list[str]]()
+        for cohort, participant_id in people:
+            self._by_label.setdefault((cohort, _label(participant_id)), []).append(participant_id)
+
+    def person(self, cohort: str, subject: str) -> Person:
+        ids, unpunctuated = _possible_ids(subject), self._by_label.get((cohort, subject.removeprefix("sub-")), [])
+        ids = unpunctuated + ids if len(unpunctuated) == 1 else ids
+        return next(((cohort, id_) for id_ in ids if (cohort, id_) in self._people), (cohort, ids[-1]))
+
+
 def _from_caps(folder: Path, cohort: str, people: set[Person], words: list[str], wanted: Collection[str]) -> Paths:
-    listed, by_label = caps.list_maps(folder), dict[str, list[str]]()
+    listed, subjects = caps.list_maps(folder), _Subjects(people)
     own_words = caps.words_by_modality(words, listed) if any(listed.values()) else {}
-    for _, participant_id in (who for who in people if who[0] == cohort):
-        by_label.setdefault(_label(participant_id), []).append(participant_id)
     found: Paths = {modality: {} for modality in wanted if listed[modality]}
     for modality, paths in found.items():
         for subject, path in caps.choose_maps(modality, listed[modality], own_words[modality]).items():
-            ids, unpunctuated = _possible_ids(subject), by_label.get(subject.removeprefix("sub-"), [])
-            ids = unpunctuated + ids if len(unpunctuated) == 1 else ids
-            person = next(((cohort, id_) for id_ in ids if (cohort, id_) in people), (cohort, ids[-1]))
+            person = subjects.person(cohort, subject)
             if paths.setdefault(person, path) != path:
                 raise UserError(f"'{person[1]}' has two {modality} maps: {paths[person]} and {path}. Keep one.")
     return found
@@ -112,11 +127,12 @@ def _possible_ids(subject: str) -> list[str]:
     return [subject, subject.removeprefix("sub-"), *([str(int(number[1]))] if number else [])]
 
 
-def _from_table(path: Path, cohort: str) -> Paths:
+def _from_table(path: Path, cohort: str, people: set[Person]) -> Paths:
     table = {"columns": {"participant_id": "participant_id", **_COLUMNS}, "lenient": True}
-    advice = "--images takes a CAPS folder, or a table with the columns participant_id and t1, fdg or both."
+    advice = "--images takes a folder of maps, or a table with the columns participant_id and t1, fdg or both."
     found: Paths = {modality: {} for modality in caps.PATTERNS}
     owners: dict[Path, tuple[Person, str]] = {}
+    subjects = _Subjects(people)
     for row in read_table(path, "images", table, advice).to_dict("records"):
         given = {key: value for key, value in row.items() if pd.notna(value)}
         files = {modality: given[f"_{modality}"] for modality in found if f"_{modality}" in given}
@@ -124,6 +140,8 @@ def _from_table(path: Path, cohort: str) -> Paths:
             files[require_known("modality", given.get("_modality", "").lower(), found)] = given["_path"]
         for modality, name in files.items():
             person, file = (given.get("_cohort", cohort), given.get("participant_id", "")), path.parent / name
+            if person not in people and person[1].startswith("sub-"):
+                person = subjects.person(*person)
             if found[modality].setdefault(person, file) != file:
                 raise UserError(
                     f"{path.name}, line {row['line']}: a second {modality} map of '{person[1]}'. List only "

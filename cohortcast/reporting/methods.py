@@ -111,7 +111,7 @@ def _conversion(settings: dict) -> list[str]:
         "against amyloid-positive AD gave the image scores."
         if settings["images"]
         else "",
-        *(f"Clinica's {name} maps were those named {kind}." for name, kind in settings.get("maps", {}).items()),
+        *(f"The {name} maps were those named {kind}." for name, kind in settings.get("maps", {}).items()),
         f"Every split's classifiers were also applied to {_listed(settings['test'])}." if settings["test"] else "",
         "Feature sets were compared by the corrected resampled t-test with Benjamini-Hochberg correction.",
         "Risks came from a hazard model on out-of-fold forest scores, which allows for censoring.",

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
+from importlib.util import find_spec
 from itertools import islice
 from pickle import PicklingError
 from typing import Any, TypeVar
@@ -38,6 +39,11 @@ def cores() -> int:
     return cpu_count(only_physical_cores=True)
 
 
+def require_dask() -> None:
+    if not find_spec("prefect_dask"):
+        raise UserError('--cluster needs Dask: install cohortcast with the extra, pip install ".[dask]".')
+
+
 def worth_starting(workers: int | None, seconds: float, tasks: int) -> int:
     """The number of workers: as asked, else one per core if the estimated work repays starting them."""
     return min(tasks, workers or (cores() if seconds > _POOL_SECONDS else 1))
@@ -63,9 +69,11 @@ def run_tasks(
     tasks: Sequence[Task],
     workers: int,
     tick: Callable[[], None] = lambda: None,
+    *,
+    isolated: bool = False,
 ) -> Generator[Result, None, None]:
-    """Results as they finish. `tick` is called about once a second. One worker means this process."""
-    if workers <= 1:
+    """Results as they finish. `tick` is called about once a second. One worker is this process, unless `isolated`."""
+    if workers <= 1 and not isolated:
         yield from _run_here(work, shared, tasks, tick)
         return
     threads = dict.fromkeys(_THREAD_SETTINGS, str(max(1, cores() // workers)))

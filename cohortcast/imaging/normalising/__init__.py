@@ -1,0 +1,1 @@
+"""From one raw scan to its map. Only this folder needs the `images` extra."""

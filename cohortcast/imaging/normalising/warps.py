@@ -1,0 +1,37 @@
+"""How one person's brain lies to the template's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cohortcast.imaging.normalising.grids import Grid, Image
+from cohortcast.imaging.normalising.registration import deform
+
+# The template's brain, with a margin to move into.
+_LOW, _HIGH = np.array([-81, -117, -81]), np.array([81, 84, 90])
+_ITERATIONS = (40, 40, 15)
+
+
+@dataclass
+class Warp:
+    """Displacements in mm, with x, y and z on the first axis, on the grid that `affine` places."""
+
+    displacements: np.ndarray
+    affine: np.ndarray
+
+    def points(self, grid: Grid) -> np.ndarray:
+        """Where each voxel of the grid goes."""
+        return grid.points() + np.array([Image(along, self.affine).on(grid) for along in self.displacements])
+
+
+def find_warps(template: Image, brain: Image, spacing: float) -> tuple[Warp, Warp]:
+    """From the template to a brain that is aligned with it already, and back."""
+    grid = Grid.spanning(_LOW, _HIGH, spacing)
+    there, back = deform(template.averaged_on(grid), brain.averaged_on(grid), grid, _ITERATIONS)
+    return Warp(there, grid.affine), Warp(back, grid.affine)
+
+
+def jacobian(points: np.ndarray, grid: Grid) -> np.ndarray:
+    """By what factor each voxel of the grid grows as it goes to its point."""
+    x, y, z = (np.array(np.gradient(along, *grid.spacing.astype(np.float32))) for along in points)
+    return np.maximum((x * np.cross(y, z, axis=0)).sum(0), 0)

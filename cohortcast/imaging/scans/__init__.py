@@ -1,0 +1,1 @@
+"""A study's raw scans: which there are, which need work, and how good their maps are."""
