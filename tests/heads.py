@@ -82,6 +82,15 @@ def shrunk_brain(head, factor):
     return colin(inner + (1 - inside) * np.where(brain, FLUID, values))
 
 
+def another_person(heads, seed, mm=2.5):
+    """Images of one head, under one smooth random deformation."""
+    shape, coarse = heads[0].shape, np.random.default_rng(seed).normal(0, mm, (3, 9, 11, 9)).astype(np.float32)
+    smooth = [ndimage.zoom(along, 5) for along in coarse]
+    moves = np.array([ndimage.zoom(along, np.divide(shape, along.shape), order=1) for along in smooth])
+    sources = np.indices(shape, np.float32) + moves
+    return [colin(ndimage.map_coordinates(voxels(head), sources, order=1)) for head in heads]
+
+
 def pons():
     """The white matter of Colin's pons, within a box that is wider than any reference region."""
     box = np.zeros(colin().shape, bool)

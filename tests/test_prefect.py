@@ -129,6 +129,18 @@ def test_a_cluster_gives_the_same_results_even_when_a_worker_is_killed(served, s
     assert simulated.rows(query.format("there")) == simulated.rows(query.format("here")) != []
 
 
+def test_preprocessing_on_a_cluster_tells_it_nothing_about_scans(served, space):
+    distributed = pytest.importorskip("distributed")
+    pytest.importorskip("nilearn")
+    space.write("bids/sub-PERSON-7Q/anat/sub-PERSON-7Q_T1w.nii", "CELL-9Z")
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "env": served.environment}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **settings) as cluster:
+        result = space.run("preprocess", "bids", "out", "--cluster", cluster.scheduler_address, env=served.environment)
+    assert "sub-PERSON-7Q_T1w failed: It cannot be read" in result.stdout
+    wait_until(lambda: served.stored("SELECT 1 FROM task_run WHERE name LIKE 'tables%'"))
+    assert served.leaks() == []
+
+
 def test_a_scheduled_run_picks_up_a_new_file_and_leaks_nothing(served):
     wait_until(lambda: served.one("SELECT count(*) FROM timepoints") == 2, 180)
     runs = "SELECT 1 FROM flow_run WHERE auto_scheduled AND state_type = 'COMPLETED'"

@@ -27,7 +27,7 @@ def normalise_fdg(scan: Image, anatomy: Anatomy, template: Template, reference: 
     to_scan = locate(expected, around, coarse, 1)
     for stage in ("far", "near"):
         to_scan = to_scan @ align(expected.values, coarse.on(grid.moved(to_scan)), around, grid, "Rigid", stage)
-    points = transformed(to_scan @ anatomy.stretch, anatomy.warp.points(template.grid))
+    points = transformed(to_scan, anatomy.points(template.grid))
     uptake = scan.coarsened(template.grid.spacing[0]).at(points)
     if scan.covers(points[:, reference]) < 0.99 or not (level := uptake[reference].mean()) > 0:
         raise ScanError("Its field of view misses part of the reference region, or that has no uptake")

@@ -73,6 +73,11 @@ class Image(NamedTuple):
     def averaged_on(self, grid: Grid) -> np.ndarray:
         return self.coarsened(grid.spacing.min()).on(grid)
 
+    def sharply_on(self, grid: Grid) -> np.ndarray:
+        """By cubic splines and with little blur, since a thin layer of fluid blurred into white matter looks grey."""
+        values, to_voxels = self.coarsened(grid.spacing.min() / 1.5).values, np.linalg.solve(self.affine, grid.affine)
+        return ndimage.affine_transform(values, to_voxels, 0, grid.shape, np.float32, 3)
+
     def at(self, points: np.ndarray) -> np.ndarray:
         voxels = transformed(np.linalg.inv(self.affine), points)
         return ndimage.map_coordinates(self.values, voxels, np.float32, 1, "grid-constant")

@@ -32,10 +32,16 @@ def align(fixed: np.ndarray, moving: np.ndarray, mask: np.ndarray, grid: Grid, k
     return from_matvec(matrix, shift + centre - matrix @ centre)
 
 
-def deform(fixed: np.ndarray, moving: np.ndarray, grid: Grid, iterations: tuple[int, ...]) -> list[np.ndarray]:
-    """SyN's displacements in mm from `fixed` to `moving`, and back. The two have the same contrast."""
+def deform(
+    fixed: list[np.ndarray], moving: list[np.ndarray], grid: Grid, iterations: tuple[int, ...]
+) -> list[np.ndarray]:
+    """SyN's displacements in mm from `fixed` to `moving`, and back, with the least squared difference in each pair."""
+    others = [
+        ("MeanSquares", _for_ants(a, grid), _for_ants(b, grid), 1, 0)
+        for a, b in zip(fixed[1:], moving[1:], strict=True)
+    ]
     settings = {"syn_metric": "meansquares", "syn_sampling": 0, "reg_iterations": iterations, "grad_step": 0.25}
-    with _registered(fixed, moving, grid, "SyNOnly", **settings) as files:
+    with _registered(fixed[0], moving[0], grid, "SyNOnly", multivariate_extras=others, **settings) as files:
         fields = [ants.image_read(name).numpy() for name in (files["fwdtransforms"][0], files["invtransforms"][-1])]
     return [np.moveaxis(field, -1, 0) for field in fields]
 

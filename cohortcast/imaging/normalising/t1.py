@@ -38,11 +38,12 @@ def normalise_t1(scan: Image, spacing: float) -> NormalisedT1:
     to_scan, bias = _align(head, spacing)
     # From here on, the head lies on the template's grid. `own` gives that grid the head's true size and place.
     own, rough = grid.moved(to_scan), bias.on(grid) + 1e-6
-    values = head.averaged_on(own)
-    levels = extraction.tissue_levels(values / rough, template)
+    values = np.maximum(head.sharply_on(own), 0)
+    smooth = place(values / rough).smoothed(2).values
+    levels = extraction.tissue_levels(smooth, template)
     if not 0 <= levels[0] < levels[1] < levels[2]:
         raise ScanError("It shows no brain with the contrast of a T1. Look at the scan")
-    inside = extraction.find_brain(values / rough, levels, template)
+    inside = extraction.find_brain(smooth, levels, template)
 
     def segmented(inside: np.ndarray, where: np.ndarray) -> tuple[Tissues, np.ndarray]:
         """With the priors that the template has at `where`."""
@@ -52,9 +53,8 @@ def normalise_t1(scan: Image, spacing: float) -> NormalisedT1:
         shares[:, inside] = found.shares
         return found, shares
 
-    # Tissue maps are registered in place of intensities, so that the scanner's contrast plays no part.
     _, first = segmented(inside, grid.points())
-    there, back = find_warps(place(_as_t1(template.grey, template.white)), place(_as_t1(*first[1:])), 2 * spacing)
+    there, back = find_warps(template, first[1], first[2])
     in_template, in_head = back.points(grid), there.points(grid)
     inside &= place(template.distance).at(in_template) <= 1.5
     tissues, shares = segmented(inside, in_template)
@@ -67,9 +67,9 @@ def normalise_t1(scan: Image, spacing: float) -> NormalisedT1:
     mask = extraction.closed(shares[1] + shares[2] > 0.5, own) | (template.distance < -15)
     _, grey, white = shares.sum((1, 2, 3), float) * own.voxel_volume
     brainstem = (maps["GM"].values + maps["WM"].values)[template.brainstem()].sum(dtype=float)
-    icv = extraction.intracranial_volume(values / rough / levels[1], mask, grid.points()[2] > 0, own)
+    icv = extraction.intracranial_volume(smooth / levels[1], mask, grid.points()[2] > 0, own)
     figures = {
-        "fit": correlation(brain.values[template.brain], template.t1[template.brain]),
+        "fit": correlation(place(corrected).smoothed(2).at(in_head[:, template.brain]), template.t1[template.brain]),
         "cut_cm2": _cut_area(Image(mask.astype(np.float32), own.affine), head.grid) / 100,
         "contrast": float(tissues.levels[2] - tissues.levels[1]) / tissues.noise,
         "conserved": maps["GM"].values.sum(dtype=float) * grid.voxel_volume / grey,
@@ -111,7 +111,3 @@ def _cut_area(mask: Image, view: Grid) -> float:
         inset = int(mask.grid.spacing.max() / spacing)
         areas += [brain.take(face, axis).sum() * view.voxel_volume / spacing for face in (inset, -1 - inset)]
     return float(max(areas))
-
-
-def _as_t1(grey: np.ndarray, white: np.ndarray) -> np.ndarray:
-    return 0.6 * grey + white

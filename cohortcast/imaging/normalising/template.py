@@ -14,7 +14,7 @@ _LOW, _HIGH = np.array([-90, -126, -81]), np.array([90, 90, 99])
 _CENTRAL_FLUID = (-36, -58, 0), (37, 34, 34)
 # In mm. Finer voxels would only slow the affine and rigid steps.
 _COARSE = 3
-_PONS_CENTRE, _PONS_RADII = (0, -25, -33), (12, 8, 9)
+_PONS_CENTRE, _PONS_RADII = (0, -28, -33), (12, 7, 9)
 
 
 @dataclass
@@ -59,9 +59,8 @@ def load_template(spacing: float) -> Template:
     grid = Grid.spanning(_LOW, _HIGH, spacing)
     t1, grey, white = _originals()
     brain = Image((t1.values > 0).astype(np.float32), t1.affine).averaged_on(grid) > 0.5
-    tissues = (image.averaged_on(grid) for image in (t1, grey, white))
     distance = distance_to(brain, grid.spacing) - distance_to(~brain, grid.spacing)
-    return Template(grid, *tissues, brain=brain, distance=distance)
+    return Template(grid, t1.averaged_on(grid), grey.averaged_on(grid), white.averaged_on(grid), brain, distance)
 
 
 def coarse_template(spacing: float) -> Template:

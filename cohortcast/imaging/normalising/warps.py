@@ -6,10 +6,11 @@ import numpy as np
 
 from cohortcast.imaging.normalising.grids import Grid, Image
 from cohortcast.imaging.normalising.registration import deform
+from cohortcast.imaging.normalising.template import Template
 
 # The template's brain, with a margin to move into.
 _LOW, _HIGH = np.array([-81, -117, -81]), np.array([81, 84, 90])
-_ITERATIONS = (40, 40, 15)
+_ITERATIONS = (40, 40, 8)
 
 
 @dataclass
@@ -24,10 +25,20 @@ class Warp:
         return grid.points() + np.array([Image(along, self.affine).on(grid) for along in self.displacements])
 
 
-def find_warps(template: Image, brain: Image, spacing: float) -> tuple[Warp, Warp]:
-    """From the template to a brain that is aligned with it already, and back."""
-    grid = Grid.spanning(_LOW, _HIGH, spacing)
-    there, back = deform(template.averaged_on(grid), brain.averaged_on(grid), grid, _ITERATIONS)
+def find_warps(template: Template, grey: np.ndarray, white: np.ndarray) -> tuple[Warp, Warp]:
+    """From the template to a brain that is aligned with it already, and back.
+
+    Grey is matched with grey and white with white. On intensities, a shrunken hippocampus and the fluid around it
+    would be squeezed together, and look no smaller.
+    """
+    grid = Grid.spanning(_LOW, _HIGH, 2 * template.grid.spacing[0])
+    # The template takes the brainstem for half grey, and many scans for all white. So there, both count as white.
+    brainstem = np.minimum(2 * template.image(template.brainstem()).smoothed(8).values, 1)
+
+    def channels(grey: np.ndarray, white: np.ndarray) -> list[np.ndarray]:
+        return [template.image(own).averaged_on(grid) for own in (grey * (1 - brainstem), white + grey * brainstem)]
+
+    there, back = deform(channels(template.grey, template.white), channels(grey, white), grid, _ITERATIONS)
     return Warp(there, grid.affine), Warp(back, grid.affine)
 
 

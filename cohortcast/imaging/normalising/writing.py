@@ -28,7 +28,7 @@ def write_fdg(
     scan: Image, name: str, folder: Path, spacing: float, t1_folder: Path, reference: Image | None
 ) -> dict[str, float]:
     template, anatomy = load_template(spacing), Anatomy.read(t1_folder / ANATOMY)
-    region = template.region(reference) if reference else template.pons()
+    region = template.region(reference) & template.brain if reference else template.pons()
     result = normalise_fdg(scan, anatomy, template, region)
     require_brain("fdg", result.figures)
     write_image(result.suvr, folder / fdg_map(name, own_reference=bool(reference)), "mni")

@@ -8,7 +8,7 @@ import pandas as pd
 from cohortcast.imaging.normalising.nifti import ScanError
 
 # Below this fit, what was registered may not be the brain, and so is neither kept nor shown.
-_LEAST_FIT = {"t1": 0.6, "fdg": 0.35}
+_LEAST_FIT = {"t1": 0.55, "fdg": 0.35}
 # A smaller study cannot say what is usual.
 FEWEST_SCANS, _DEVIATIONS = 20, 5
 
@@ -25,7 +25,7 @@ class Limit(NamedTuple):
 
 _LIMITS = {
     "t1": [
-        Limit("fit", 0.68, np.inf, "it matches the template poorly", 0.1),
+        Limit("fit", 0.66, np.inf, "it matches the template poorly", 0.1),
         Limit("cut_cm2", -np.inf, 25, "the field of view cuts the brain"),
         Limit("contrast", 2.5, np.inf, "grey and white matter are hard to tell apart"),
         Limit("conserved", 0.97, 1.03, "the warp gains or loses grey matter"),

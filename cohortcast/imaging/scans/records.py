@@ -84,7 +84,8 @@ def clear_stale(out: Path, scans: list[Scan]) -> None:
 
 def digests(out: Path, scans: list[Scan]) -> dict[str, str]:
     """Each scan's SHA-256, or "" if it cannot be read. Only a file that was touched is read again."""
-    known, found = {}, {}
+    known: dict[str, list] = {}
+    found: dict[str, list] = {}
     with suppress(ValueError):
         known = json.loads((out / DIGESTS).read_bytes())
     for scan in counted(scans, "Checking scans", len(scans)):

@@ -1,5 +1,6 @@
 """All of a study's scans, with what became of each."""
 
+import shutil
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -52,7 +53,7 @@ def read_review(path: Path, scans: list[Scan]) -> dict[str, str]:
         return {}
     advice = f"{path.name} needs the columns scan and decision, which is keep or exclude."
     table = {"columns": {"participant_id": "scan", "_decision": "decision"}, "needs": "decision", "lenient": True}
-    names, decisions = {scan.name for scan in scans}, {}
+    names, decisions = {scan.name for scan in scans}, dict[str, str]()
     for row in read_table(path, "review", table, advice).to_dict("records"):
         name, decision = str(row["participant_id"]), str(row["_decision"]).lower()
         if name not in names:
@@ -63,7 +64,7 @@ def read_review(path: Path, scans: list[Scan]) -> dict[str, str]:
 
 
 def plan(outcomes: list[Outcome], modality: str, settings: Settings) -> list[Job]:
-    """A job for each scan that can be processed. FDG comes after the T1 scans have been judged."""
+    """A job for each scan that can be processed; the others lose any earlier maps. FDG needs the T1s judged."""
     t1s, jobs = defaultdict(list), []
     for t1 in (own for own in outcomes if own.scan.modality == "t1" and not own.record.error):
         t1s[t1.scan.participant_id].append(t1)
@@ -78,6 +79,8 @@ def plan(outcomes: list[Outcome], modality: str, settings: Settings) -> list[Job
             jobs.append(Job(own.scan, key_of(own.scan, own.digest, settings, own.t1.record.key), own.t1.scan.name))
         else:
             own.record = Record(error="The person has no T1 that could be normalised")
+        if own.record.error:
+            shutil.rmtree(settings.folder / own.scan.name, ignore_errors=True)
     return jobs
 
 
