@@ -102,12 +102,11 @@ def atrophy(study: Study, _: list[Path]) -> None:
     wider, gained = heads.wider_ventricles(colin(), 7)
     scanner = {"tilt": (12, 4, -6), "shading": 0.2, "noise": 0.04, "axes": "LPS"}
     planted = {"before": colin(), "smaller": smaller, "wider": wider, "shrunk": heads.shrunk_brain(colin(), 0.94)}
-    t1s = study.run(**{name: rescanned(head, **scanner, seed=n) for n, (name, head) in enumerate(planted.items())}).loc[
-        "t1"
-    ]
-    rows = []
+    scans = {name: rescanned(head, **scanner, seed=seed) for seed, (name, head) in enumerate(planted.items())}
+    t1s, rows = study.run(**scans).loc["t1"], []
     for name, person, tissue, place, truth in [
         ("left hippocampus", "smaller", "GM", region(heads.LEFT_HIPPOCAMPUS), -lost),
+        ("left hippocampus", "smaller", "CSF", region(heads.LEFT_HIPPOCAMPUS), lost),
         ("right hippocampus", "smaller", "GM", region(heads.RIGHT_HIPPOCAMPUS), 0),
         ("lateral ventricles", "wider", "CSF", heads.lateral_ventricles(), gained),
     ]:
@@ -116,7 +115,8 @@ def atrophy(study: Study, _: list[Path]) -> None:
         peak = (np.sign(truth) * voxels(smooth_image(change, 4))).argmax()
         distance = ndimage.distance_transform_edt(~heads.on_grid_of(change, place), change.header.get_zooms())
         rows.append(
-            {"region": name, "planted ml": truth / 1000, "found within 5 mm": millilitres(change, distance <= 5)}
+            {"region": name, "map": tissue, "planted ml": truth / 1000}
+            | {"found within 5 mm": millilitres(change, distance <= 5)}
             | {"mm to the map's largest change": distance.flat[peak] if truth else np.nan}
             | {"status": t1s.loc[person, "status"]}
         )
@@ -157,9 +157,8 @@ def study(_: Study, __: list[Path], people: int = 20) -> None:
     with scratch_folder() as folder:
         for number in range(people):
             converts = number % 2
-            head, _lost = heads.hippocampal_loss(
-                colin(), random.uniform(0.2, 0.45) if converts else random.uniform(0, 0.1)
-            )
+            share = random.uniform(0.2, 0.45) if converts else random.uniform(0, 0.1)
+            head, _lost = heads.hippocampal_loss(colin(), share)
             uptake = heads.true_suvr(random.uniform(0.7, 0.85) if converts else random.uniform(0.95, 1))
             head, uptake = heads.another_person([head, uptake], number)
             own = {"size": random.uniform(0.9, 0.95), "seed": number, "axes": random.choice(["RAS", "LPS", "PIL"])}
@@ -167,9 +166,8 @@ def study(_: Study, __: list[Path], people: int = 20) -> None:
             save(rescanned(head, shading=0.2, noise=0.04, **poses[0]), folder / "bids", number, session="M000")
             save(heads.pet(uptake, **poses[1]), folder / "bids", number, "trc-18FFDG_pet", "M000")
             visits += [(number, 0, "MCI", 70), (number, 36, "DEM" if converts else "MCI", 73)]
-        pd.DataFrame(visits, columns=["participant_id", "month", "diagnosis", "age"]).to_csv(
-            folder / "v.csv", index=False
-        )
+        columns = ["participant_id", "month", "diagnosis", "age"]
+        pd.DataFrame(visits, columns=columns).to_csv(folder / "v.csv", index=False)
         cohortcast.ingest("table", folder / "v.csv", "c", simulated=True, db=folder / "cohortcast.duckdb")
         command = [*COMMAND, "preprocess", "bids", "out", "--workers", "1"]
         times = [

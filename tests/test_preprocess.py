@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
+from unittest.mock import Mock
 
 import heads
 import nibabel as nib
@@ -16,7 +17,9 @@ from nibabel.processing import smooth_image
 from support import COMMAND, Workspace, wait_until
 
 import cohortcast
-from cohortcast.imaging.finding import find_images
+from cohortcast.imaging.finding import describe_maps, find_images
+from cohortcast.imaging.scans import jobs
+from cohortcast.reporting.methods import methods_paragraph
 
 pytestmark = pytest.mark.skipif(
     not find_spec("ants") or not (heads.TEMPLATES / "ch2.nii.gz").exists(),
@@ -126,6 +129,21 @@ def test_conversion_takes_the_folder_or_its_table(done):
     assert found == find_images(done.folder / "out/maps.csv", "c", people, [])
     assert {name: [who for _, who in paths] for name, paths in found.items()} == {"t1": ["1", "2"], "fdg": ["2"]}
     assert found["t1"]["c", "1"].samefile(done.image(1).get_filename())
+
+
+def test_a_studys_methods_say_that_the_maps_are_not_the_papers(done):
+    ours = describe_maps(find_images(done.folder / "out", "c", pd.MultiIndex.from_tuples([("c", "2")]), []), 4)
+    settings = {"cohort": "c", "horizons": [], "features": [], "splits": 2, "test": [], "images": ["t1"], "smooth": 4}
+    run = {"kind": "conversion", "run": "r", "package_versions": "{}", "simulated": True, "seed": 0}
+    for maps, said in [(ours, True), ({"t1": "space-Ixi549Space modulated-on"}, False)]:
+        assert ("DARTEL" in methods_paragraph(run | {"settings": settings | {"maps": maps}})) == said
+
+
+def test_a_mistaken_setting_that_is_interrupted_loses_no_map(again, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(jobs, "run_tasks", Mock(side_effect=KeyboardInterrupt))
+        cohortcast.preprocess(again.folder / "bids", again.folder / "out", voxel_size=3)
+    assert again.preprocess().processed == 0
 
 
 def test_only_what_changed_is_done_again(again):

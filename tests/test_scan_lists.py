@@ -115,6 +115,8 @@ def test_only_plain_t1_and_fdg_are_taken(space):
         ("a:bl a:fu b:fu", [], "a:bl"),
         ("a:d0030 a:d0400 b:d0700", [], "a:d0030"),
         ("a:20200105 a:20190301 b:20220101", [], "a:20190301 b:20220101"),
+        ("a:bl a:v1 b:v1", [], "a:bl"),
+        ("a:bl b:01 b:02 c:02 d:V1 e:M000 f: g:w2", [], "a:bl b:01 d:V1 e:M000 f:"),
         ("a:mri b:mri", [], "a:mri b:mri"),
         ("a: b:", [], "a: b:"),
         ("a:pre a:post", [], ""),

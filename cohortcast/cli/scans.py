@@ -12,9 +12,7 @@ from cohortcast.errors import UserError
 @argument("bids_dir")
 @argument("out_dir")
 @option("--reference", metavar="MASK", help="A mask in MNI space to take SUVR against.  [default: the pons]")
-@option(
-    "--baseline", default="", metavar="LABEL[,LABEL]", help="The sessions that a study takes.  [default: the first]"
-)
+@option("--baseline", default="", metavar="LABEL[,LABEL]", help="The sessions that a study takes, in place of entry's.")
 @option("--baseline-days", default=90.0, show_default=True, metavar="N", help="How long after entry baseline lasts.")
 @option("--voxel-size", default=1.5, show_default=True, metavar="MM", help="Up to 4, for a quick look.")
 @option("--cluster", metavar="ADDRESS", help="A Dask scheduler whose workers see both folders.")

@@ -5,19 +5,17 @@ from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 from tqdm import tqdm
 
 from cohortcast.console.progress import log, shown
-from cohortcast.errors import UserError
 from cohortcast.evaluation.design import CrossValidation
 from cohortcast.evaluation.folds import FoldResult, FoldTask, done_file, run_folds
 from cohortcast.models.protocol import Forecaster
 from cohortcast.models.training.failures import Failure
 from cohortcast.models.training.search import Plan, Tuned
-from cohortcast.runtime.workers import WorkerDiedError, cores, run_tasks, worth_starting
+from cohortcast.runtime.workers import WorkerDiedError, cores, require_dask, run_tasks, worth_starting
 from cohortcast.schema import access
 
 
@@ -80,8 +78,7 @@ def _outliving_workers(run: Callable[[list[FoldTask]], Generator], tasks: list[F
 
 
 def _on_cluster(address: str, cv: CrossValidation, tasks: list[FoldTask], progress: "_Progress") -> Generator:
-    if not find_spec("prefect_dask"):
-        raise UserError('--cluster needs Dask: install cohortcast with the extra, pip install ".[dask]".')
+    require_dask()
     from cohortcast.runtime.cluster import run_on_cluster
 
     return run_on_cluster(address, run_folds, cv, tasks, progress.tick)

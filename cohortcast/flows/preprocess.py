@@ -47,6 +47,8 @@ class Preprocessed:
             )
         if 0 < (stripped := self.volumes["icv"].isna().sum()) < len(self.volumes):
             lines.append(f"{stripped:,} T1 scan(s) show no skull. Stripping can trim the cortex, so compare with care.")
+        if len(self.volumes):
+            lines.append(f"The volumes are in {layout.VOLUMES}, which ingest reads with the mapping {layout.MAPPING}.")
         return "\n".join([*lines, f"Processed {self.processed:,} scan(s). Look at {self.folder / layout.SHEET}."])
 
 

@@ -3,6 +3,7 @@
 import json
 
 from cohortcast.errors import some
+from cohortcast.imaging.scans.layout import SPACE
 from cohortcast.models.paper import stored_task, wording
 
 _ZHANG = (
@@ -12,6 +13,10 @@ _ZHANG = (
 _SAMPER = (
     "Samper-González et al. (2019), Reproducible evaluation of methods for predicting progression to "
     "Alzheimer's disease from clinical and neuroimaging data, SPIE"
+)
+_PREPROCESSED = (
+    "Scans were normalised to the ICBM 2009a symmetric template by cohortcast preprocess, with ANTs' SyN, in place of "
+    "the paper's SPM and DARTEL; the effect of this on the published scores is unmeasured."
 )
 _OF_MODELS = {"starter": "The model starter learnt from simulated cohorts only, and was not trained on these data."}
 
@@ -94,6 +99,7 @@ def _risks(settings: dict) -> list[str]:
 
 def _conversion(settings: dict) -> list[str]:
     smoothing = f", smoothed by {settings['smooth']:g} mm," if settings["smooth"] else ""
+    maps = settings.get("maps", {})
     return [
         f"Following {_SAMPER}, participants of {settings['cohort']} with MCI at baseline were labelled "
         "progressive if they "
@@ -111,7 +117,8 @@ def _conversion(settings: dict) -> list[str]:
         "against amyloid-positive AD gave the image scores."
         if settings["images"]
         else "",
-        *(f"The {name} maps were those named {kind}." for name, kind in settings.get("maps", {}).items()),
+        *(f"The {name} maps were those named {kind}." for name, kind in maps.items()),
+        _PREPROCESSED if any(SPACE in kind for kind in maps.values()) else "",
         f"Every split's classifiers were also applied to {_listed(settings['test'])}." if settings["test"] else "",
         "Feature sets were compared by the corrected resampled t-test with Benjamini-Hochberg correction.",
         "Risks came from a hazard model on out-of-fold forest scores, which allows for censoring.",

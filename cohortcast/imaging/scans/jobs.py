@@ -78,8 +78,6 @@ def process(
         return records, 0
     title, width = due[0].scan.modality.upper(), min(workers or cores(), len(due))
     log.info(f"{title}: {len(due):,} scan(s) to process, {len(jobs) - len(due):,} up to date.")
-    for job in due:
-        shutil.rmtree(settings.folder / job.scan.name, ignore_errors=True)
 
     def run(some: list[Job]) -> Generator:
         if not cluster:
@@ -92,6 +90,9 @@ def process(
         records[name] = record
         if record.error:
             log.warning(f"{name} failed: {record.error}.")
+        if not record.key:
+            # Nothing has replaced its earlier maps.
+            shutil.rmtree(settings.folder / name, ignore_errors=True)
     return records, len(due)
 
 

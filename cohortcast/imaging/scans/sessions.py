@@ -1,7 +1,6 @@
 """When each session was, and which are a person's baseline."""
 
 import re
-from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -38,10 +37,11 @@ def read_sessions(bids: Path, scans: list[Scan], baseline: list[str], baseline_d
     keys |= {(scan.participant_id, scan.session) for scan in scans}
     stated, labels = _stated_times(bids), {label for _, label in keys}
     chosen = [require_known("session", label.removeprefix("ses-"), sorted(labels)) for label in baseline]
-    first = _first_labels({label.lower() for label in labels} | {c for own in stated.values() for c in own if c})
     by_person: dict[str, list[str]] = {}
     for person, label in keys:
         by_person.setdefault(person, []).append(label)
+    everyone = by_person.keys() | stated.keys()
+    first = _first_labels([{*map(str.lower, by_person.get(who, [])), *stated.get(who, {})} for who in everyone])
     sessions = {}
     for person, own in by_person.items():
         for label, session in _of_person(own, stated.get(person, {})).items():
@@ -93,12 +93,23 @@ def _times_in(label: str) -> dict:
         return {}
 
 
-def _first_labels(labels: Collection[str]) -> set[str]:
-    """Of sessions with no time: those named as the baseline, else the study's only one, or its lowest of a series."""
-    if len(labels) == 1 or any(label in _BASELINES for label in labels):
-        return {label for label in labels if len(labels) == 1 or label in _BASELINES}
-    numbered = [found for label in labels if (found := re.fullmatch(r"(\D*)(\d+)", label))]
-    if len(numbered) < len(labels) or len({found[1] for found in numbered}) > 1:
-        return set()
-    lowest = min(int(found[2]) for found in numbered)
-    return {found[0] for found in numbered if int(found[2]) == lowest}
+def _first_labels(people: list[set[str]]) -> set[str]:
+    """Of the labels that people have, those that begin a study. They decide for sessions with no time."""
+    labels = set[str]().union(*people)
+    if len(labels) == 1:
+        return labels
+    # Beside a label of another kind, as in bl and v1, a series may be of follow-ups.
+    mixed = {_series(label) for own in people if len(set(map(_series, own))) > 1 for label in own}
+    numbers: dict[str, dict[str, int]] = {}
+    for label in labels:
+        if (series := _series(label)) != label and series not in mixed:
+            numbers.setdefault(series, {})[label] = int(label.removeprefix(series))
+    first = labels.intersection(_BASELINES)
+    for own in numbers.values():
+        if (lowest := min(own.values())) <= 1 or own.keys() == labels:
+            first |= {label for label, number in own.items() if number == lowest}
+    return first
+
+
+def _series(label: str) -> str:
+    return label.rstrip("0123456789")
