@@ -152,7 +152,7 @@ def pet(study: Study, _: list[Path]) -> None:
     show("A PET phantom, at the scanner's resolution of 6 mm", rows)
 
 
-def study(_: Study, __: list[Path], people: int = 20) -> None:
+def study(_: Study, __: list[Path], people: int = 12) -> None:
     random, visits = np.random.default_rng(0), []
     with scratch_folder() as folder:
         for number in range(people):

@@ -10,13 +10,13 @@ from cohortcast.imaging.normalising.grids import Grid, Image, correlation
 from cohortcast.imaging.normalising.locating import locate
 from cohortcast.imaging.normalising.nifti import ScanError
 from cohortcast.imaging.normalising.registration import align
-from cohortcast.imaging.normalising.template import coarse_template, load_template
+from cohortcast.imaging.normalising.template import Template, coarse_template, load_template
 from cohortcast.imaging.normalising.tissues import Tissues, segment
 from cohortcast.imaging.normalising.warps import find_warps, jacobian
 
 _TISSUES = ("CSF", "GM", "WM")
-# The template's brain is larger than nearly anyone's.
-_USUAL_SCALE = 0.9
+# The template's brain is larger than nearly anyone's. From a start that is too large, ANTs fits it to the scalp.
+_SCALES = (0.74, 0.85, 0.97)
 _FAR_SPACING = 6
 
 
@@ -94,12 +94,20 @@ def _align(head: Image, spacing: float) -> tuple[np.ndarray, Image]:
     """The affine transform from the template to the head, and a rough bias field in the template's space."""
     far, near = load_template(_FAR_SPACING), coarse_template(spacing)
     head = head.coarsened(near.grid.spacing[0])
-    # The masks take in the dark rim of the brain, which a head has with its skull and without.
-    to_scan = locate(near.image(near.t1), near.distance <= 7, head, _USUAL_SCALE)
-    for template, stage, rim in [(far, "far", 6), (far, "far", 6), (near, "near", 4)]:
+
+    def flattened(to_scan: np.ndarray, template: Template) -> np.ndarray:
         values = head.averaged_on(template.grid.moved(to_scan))
-        values /= extraction.rough_bias(values, template)
-        to_scan = to_scan @ align(template.t1, values, template.distance <= rim, template.grid, "Affine", stage)
+        return values / extraction.rough_bias(values, template)
+
+    def refined(to_scan: np.ndarray, template: Template, stage: str, rim: float) -> np.ndarray:
+        mask = template.distance <= rim
+        return to_scan @ align(template.t1, flattened(to_scan, template), mask, template.grid, "Affine", stage)
+
+    # The masks take in the dark rim of the brain, which a head has with its skull and without.
+    starts = [refined(locate(near.image(near.t1), near.distance <= 7, head, size), far, "far", 6) for size in _SCALES]
+    # Air round the scalp is such a rim too, so only what lies inside can choose the start.
+    best = max(starts, key=lambda start: correlation(flattened(start, far)[far.brain], far.t1[far.brain]))
+    to_scan = refined(refined(best, far, "far", 6), near, "near", 4)
     return to_scan, near.image(extraction.rough_bias(head.on(near.grid.moved(to_scan)), near))
 
 
