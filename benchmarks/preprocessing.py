@@ -2,7 +2,7 @@
 
     python benchmarks/preprocessing.py [copies] [atrophy] [pet] [study] [speed] [--heads T1.nii.gz ...]
 
-It needs the extras `images` and `benchmarks`, and Debian's mricron-data. It takes about 25 minutes on one core.
+It needs the extras `images` and `benchmarks`, and Debian's mricron-data. It takes about 20 minutes on one core.
 """
 
 import argparse
