@@ -1,5 +1,8 @@
 """What the benchmark scripts share. Each script prints Markdown tables for the manual."""
 
+import compileall
+import os
+import shutil
 import subprocess
 import sys
 import time
@@ -12,6 +15,7 @@ import pandas as pd
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
+RELEASED = "f2a0972"
 COMMAND = [sys.executable, "-m", "cohortcast"]
 # The plain implementations that the tests check against are also the baselines.
 sys.path.append(str(ROOT / "tests"))
@@ -51,6 +55,22 @@ def measured(command: list, folder: Path | None = None) -> tuple[float, float, s
         if process.returncode:
             raise RuntimeError(f"{command} failed:\n{err.read()}")
         return elapsed, peak / 1e9, out.read()
+
+
+def released(folder: Path) -> Path:
+    """Unpack release 0.1.0 from the clone's history, and compile it as pip would."""
+    subprocess.run(["git", "archive", RELEASED, "-o", folder / "released.zip"], cwd=ROOT, check=True)
+    shutil.unpack_archive(folder / "released.zip", folder / "released")
+    for code in (folder / "released", ROOT):
+        compileall.compile_dir(code / "cohortcast", quiet=1)
+    return folder / "released"
+
+
+def cpu_seconds(code: Path, folder: Path, arguments: str) -> float:
+    """Of one of that code's commands, with its workers."""
+    before, environment = sum(os.times()[2:4]), os.environ | {"PYTHONPATH": str(code)}
+    subprocess.run([*COMMAND, *arguments.split()], cwd=folder, env=environment, check=True, capture_output=True)
+    return sum(os.times()[2:4]) - before
 
 
 def ingest_simulated(db: Path, name: str, cohort: str | None = None, **settings: object) -> Path:

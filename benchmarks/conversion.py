@@ -30,8 +30,10 @@ def plain_forest(x: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarr
 
 
 def authors_svm(kernel: np.ndarray, y: np.ndarray, train: np.ndarray) -> None:
-    def fit(rows: np.ndarray, cost: float) -> SVC:
-        return SVC(C=cost, kernel="precomputed", class_weight="balanced", tol=1e-6, probability=True).fit(
+    """Only the final fit pays for probabilities, as ours does."""
+
+    def fit(rows: np.ndarray, cost: float, *, probability: bool = False) -> SVC:
+        return SVC(C=cost, kernel="precomputed", class_weight="balanced", tol=1e-6, probability=probability).fit(
             kernel[np.ix_(rows, rows)], y[rows]
         )
 
@@ -45,7 +47,7 @@ def authors_svm(kernel: np.ndarray, y: np.ndarray, train: np.ndarray) -> None:
                 )
             ]
         )
-    fit(train, np.exp(np.log(best).mean()))
+    fit(train, np.exp(np.log(best).mean()), probability=True)
 
 
 def main() -> None:

@@ -17,11 +17,12 @@ from cohortcast.evaluation.reading import read_design
 from cohortcast.models.ad_map import ADMap
 from cohortcast.models.boosted import PUBLISHED, L2CXGBnw, L2CXGBw
 from cohortcast.models.fnn import L2CFNN
-from cohortcast.models.panel import Objective
+from cohortcast.models.panel import Objective, Panel
 from cohortcast.models.paper import ROUNDS, VENTRICLES
 from cohortcast.models.rnn import MinimalRNN
+from cohortcast.models.training.hardware import fastest_precision
 from cohortcast.models.training.search import Fold, Plan
-from cohortcast.models.training.stack import Stack, fastest_precision
+from cohortcast.models.training.stack import Stack
 
 
 def networks(fold: Fold) -> list[dict]:
@@ -31,7 +32,8 @@ def networks(fold: Fold) -> list[dict]:
         trials = [kind.published | params for params in sample_trials(kind, count, seed=2)]
         theirs = sum(plain(data, params, "cpu") for params in trials)
         for precision in dict.fromkeys([fastest_precision("cpu"), "float32"]):
-            ours = sum(seconds(Stack([kind.network(data, params, 0)], precision).train_epoch) for params in trials)
+            stacks = (Stack([kind.network(data, params, 0)], precision=precision) for params in trials)
+            ours = sum(seconds(stack.train_epoch) for stack in stacks)
             rows.append(
                 {
                     "model": kind.name,
@@ -48,7 +50,7 @@ def trees(fold: Fold) -> list[dict]:
     trials = sample_trials(L2CXGBnw, 2, seed=2)
     for kind in (L2CXGBnw, L2CXGBw):
         model, x, y = (
-            kind(None, Plan(quick=False)),
+            kind(None, Plan("paper")),
             kind._matrix(train),
             train.pairs["target_ventricles_icv"].to_numpy(),
         )
@@ -117,20 +119,20 @@ def course(fold: Fold) -> list[dict]:
     ]
 
 
-def time_to_score(fold: Fold) -> None:
+def time_to_score(fold: Fold, test: Panel) -> None:
     """Each model's fixed settings at their published length in float32, against the quick budget's shortcuts.
 
     The long fit is ours, so its score is exact; a network's plain time is one plain epoch times 100.
     """
     rows, train, validation = [], fold.train, fold.validation
-    objective = Objective(train.visits, validation)
+    objective = Objective(train.visits, test)
     for kind, plain in [(L2CFNN, fnn_epoch), (MinimalRNN, rnn_epoch), (L2CXGBnw, None), (L2CXGBw, None)]:
-        long = kind(getattr(kind, "published", {}), Plan(quick=False))
+        long = kind(getattr(kind, "published", {}), Plan("paper"))
         quick = kind(None, Plan(precision=fastest_precision("cpu")))
         theirs, ours = (seconds(lambda model=model: model.fit(train, validation)) for model in (long, quick))
         if plain:
             theirs = 100 * plain({k: torch.tensor(v) for k, v in kind().prepare(train)[0].items()}, long.params, "cpu")
-        scores = [f"{objective(model.forecast(validation)):.3f}" for model in (long, quick)]
+        scores = [f"{objective(model.forecast(test.blind())):.3f}" for model in (long, quick)]
         rows.append(
             {
                 "model": kind.name,
@@ -141,7 +143,7 @@ def time_to_score(fold: Fold) -> None:
                 "ratio": theirs / ours,
             }
         )
-    show("Time to a validation score (lower is better)", rows)
+    show("Time to a score on test people (lower is better)", rows)
 
 
 def main() -> None:
@@ -149,13 +151,15 @@ def main() -> None:
     torch.set_num_threads(1)
     with scratch_folder() as folder:
         ingest_simulated(folder / "db.duckdb", "adni", seed=51)
-        fold = read_design(folder / "db.duckdb", Setup(["adni"], [], 20)).cv.fold(0)
+        ingest_simulated(folder / "db.duckdb", "adni", "others", seed=52)
+        cv = read_design(folder / "db.duckdb", Setup(["adni"], ["others"], 20)).cv
+    fold = cv.fold(0)
     rows = [*networks(fold), *trees(fold), *([] if ADMap.unavailable() else course(fold))]
     show(
         "Training one of 20 folds at ADNI size, on one core",
         [row | {"ratio": row["plain s"] / row["ours s"]} for row in rows],
     )
-    time_to_score(fold)
+    time_to_score(fold, cv.halves.of(cv.tested_by(0)))
     matrix = torch.randn(1024, 1024)
     peaks = {
         str(kind): 2.147 / seconds(lambda k=kind: matrix.to(k) @ matrix.to(k), 5)

@@ -45,7 +45,7 @@ def test_carry_forward():
 def test_xgboost_follows_the_published_settings_and_windows(fold):
     train, held = fold.train, fold.validation
     params = {target: {"max_depth": 2, "subsample": 1.0, "eta": 0.1} for target in ("dx", "mmse", "ventricles_icv")}
-    whole, windowed = L2CXGBnw(params, Plan(quick=False)), L2CXGBw(params, Plan(quick=False))
+    whole, windowed = L2CXGBnw(params, Plan("paper")), L2CXGBw(params, Plan("paper"))
     whole.fit(train, held)
     rounds = {name: booster.num_boosted_rounds() for name, booster in whole.boosters.items()}
     assert rounds == {"dx": 500, "mmse": 750, "mmse-mild": 350, "ventricles_icv": 900}

@@ -8,15 +8,20 @@ import pytest
 import torch
 from plain_networks import PlainFNN, PlainRNN, on_the_grid
 from sklearn.preprocessing import QuantileTransformer
-from support import design_of
 
+from cohortcast.evaluation.design import Setup
+from cohortcast.evaluation.reading import read_design
+from cohortcast.models.delta import L2CDelta
 from cohortcast.models.fnn import L2CFNN, Perceptron
 from cohortcast.models.parts import scaling
 from cohortcast.models.parts.rnn_training import Recurrent
 from cohortcast.models.privacy.pooling import Pooled
 from cohortcast.models.rnn import MinimalRNN
+from cohortcast.models.training.batches import Rows, as_table
+from cohortcast.models.training.hardware import BFLOAT16_CHECKS
 from cohortcast.models.training.search import Plan
-from cohortcast.models.training.stack import BFLOAT16_CHECKS, Stack
+from cohortcast.models.training.stack import Stack
+from cohortcast.models.training.trainer import Trainer
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 FNN = {
@@ -42,11 +47,11 @@ RNN = {
 
 @pytest.fixture(scope="module")
 def cv(simulated_db):
-    return design_of(simulated_db).cv
+    return read_design(simulated_db, Setup(["adni"], [], 4), hazards=True).cv
 
 
-def data_for(kind, fold, device="cpu"):
-    return {name: torch.tensor(rows, device=device) for name, rows in kind().prepare(fold.train)[0].items()}
+def data_for(kind, fold):
+    return as_table(kind().prepare(fold.train)[0])
 
 
 def copy_into(layer, weights, name):
@@ -97,7 +102,7 @@ def test_the_rnns_loss_and_gradients_match_plain_autograd(cv):
         copy_into(layer, member.weights, name)
     stack, masks = Stack([member]), [(torch.rand(32, width) > 0.3) / 0.7 for width in (11, 12, 12)]
     stack.mask = lambda place, rows, width: masks[place][None]
-    ours = Recurrent.loss(stack, {name: values[None] for name, values in batch.items()}, torch.ones(1, 32))
+    ours = Recurrent.loss(stack, *Rows([data]).batches([data], [rows], 32, Recurrent.indices))
     assert (masks[0][:, :3] == 1).all(), "the diagnosis is never dropped"
     theirs = plain.loss(*on_the_grid(batch), batch["start"], masks)
     (ours.sum() + theirs).backward()
@@ -118,18 +123,86 @@ def test_the_rnns_loss_and_gradients_match_plain_autograd(cv):
     ],
 )
 def test_a_stacked_member_matches_the_same_model_trained_alone(cv, model, variants, device):
-    tables = [data_for(model, cv.fold(number), device) for number in range(3)]
+    tables = [data_for(model, cv.fold(number)) for number in range(3)]
     tables[1] = {name: values[: len(values) // 2] for name, values in tables[1].items()}
     together, alone = ([model.network(tables[k], params, k) for k, params in enumerate(variants)] for _ in range(2))
     # Regrouping between epochs, as when a trial is pruned, must lose nothing either.
     for group in (together, together[::-1]):
-        Stack(group).train_epoch()
+        Stack(group, Rows(tables, device)).train_epoch()
     for stacked, single in zip(together, alone, strict=True):
-        start, stack = single.weights["head"].clone(), Stack([single])
+        start, stack = single.weights["head"].clone(), Stack([single], Rows(tables, device))
         stack.train_epoch()
         stack.train_epoch()
         assert not torch.equal(start, single.weights["head"].cpu())
         torch.testing.assert_close(stacked.weights, single.weights, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("model", "params"), [(L2CFNN, FNN), (MinimalRNN, RNN)])
+def test_a_newcomer_takes_a_finished_members_seat_and_learns_as_if_alone(cv, model, params):
+    forecaster = model()
+    tables = [as_table(forecaster.prepare(cv.fold(number).train)[0]) for number in (1, 0)]
+    held = {id(own): as_table(forecaster.encode(cv.fold(k).validation)[0]) for k, own in enumerate(tables)}
+    narrow = params | {"widths": [8, 8], "width": 8, "dropout": 0.4, "input_dropout": 0.4, "slope": 0.1}
+    (stays, leaves, joins), (stays_alone, _, joins_alone) = (
+        [model.network(tables[min(k, 1)], own, k) for k, own in enumerate([params, params, narrow])] for _ in range(2)
+    )
+    trainer, rows = Trainer(Rows(tables)), Rows(list(held.values()))
+    trainer.pads = True
+    trainer.train_epoch([stays, leaves])
+    stacks = trainer.stacks
+    for networks in ([stays], [stays, joins]):
+        trainer.train_epoch(networks)
+    assert trainer.stacks == stacks and stacks[0].members == [stays, joins]
+    outputs = trainer.outputs(rows, lambda network: held[id(network.data)])
+    for seated, single, epochs in [(stays, stays_alone, 3), (joins, joins_alone, 1)]:
+        stack = Stack([single])
+        for _ in range(epochs):
+            stack.train_epoch()
+        torch.testing.assert_close(seated.weights, single.weights, atol=1e-4, rtol=1e-3)
+        table = held[id(single.data)]
+        (alone,) = stack.outputs(Rows([table]), [table])
+        np.testing.assert_allclose(outputs[seated][:, : alone.shape[1]], alone, atol=1e-3)
+
+
+class Uploads(torch.overrides.TorchFunctionMode):
+    """Counts the calls that put the host's numbers on the device."""
+
+    count = 0
+
+    def __torch_function__(self, function, types, arguments=(), keywords=None):
+        found = function(*arguments, **(keywords or {}))
+        from_host = any(isinstance(own, torch.Tensor) and own.is_cpu for own in arguments)
+        self.count += getattr(found, "is_meta", False) and (from_host or "tensor" in function.__name__)
+        return found
+
+
+@pytest.mark.parametrize(
+    ("model", "method", "params"),
+    [
+        (L2CFNN, "fit", {"batch": 512}),
+        (MinimalRNN, "fit", RNN | {"layers": 1}),
+        (L2CDelta, "fit", {"steps": 9}),
+        (L2CDelta, "fit_hazards", {"steps": 9}),
+    ],
+)
+def test_no_step_reads_back_or_uploads(cv, monkeypatch, model, method, params):
+    """The meta device holds no numbers, so reading one back raises an error, as does mixing it with the CPU."""
+    train_epoch, uploads = Trainer.train_epoch, Uploads()
+
+    def two_epochs(trainer, networks):
+        train_epoch(trainer, networks)
+        with uploads:
+            train_epoch(trainer, networks)
+        assert networks[0].updates >= 4
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Trainer, "train_epoch", two_epochs)
+    few = cv.fold(0).train_people[:36]
+    data = (cv.histories.of(few), cv.fold(0).validation) if method == "fit" else cv.risks.fold(0)[:2]
+    with pytest.raises(KeyboardInterrupt):
+        getattr(model(params, Plan(device="meta")), method)(*data)
+    # The epoch's rows, its dropout masks and its optimiser's numbers.
+    assert uploads.count == 3
 
 
 def test_dropout_keeps_the_mean(cv):
@@ -142,7 +215,7 @@ def test_dropout_keeps_the_mean(cv):
 def test_bfloat16_training_reaches_the_same_accuracy(cv):
     fold, errors = cv.fold(0), []
     for precision in ("float32", "bfloat16"):
-        model = L2CFNN({"epochs": 4}, Plan(quick=False, precision=precision))
+        model = L2CFNN({"epochs": 4}, Plan("paper", precision=precision))
         model.fit(fold.train, fold.validation)
         errors.append((model.forecast(fold.train)["mmse"] - fold.train.pairs["target_mmse"]).abs().mean())
     assert errors[0] != errors[1] and errors[1] == pytest.approx(errors[0], rel=0.1)
@@ -159,7 +232,7 @@ def test_skipping_idle_epochs_changes_no_forecast(cv):
             return False
 
     fold, params = cv.fold(0), FNN | {"gamma": 0.1, "epochs": 25}
-    models = [kind(params, Plan(quick=False)) for kind in (L2CFNN, Diligent)]
+    models = [kind(params, Plan("paper")) for kind in (L2CFNN, Diligent)]
     for model in models:
         model.fit(fold.train, fold.validation)
     np.testing.assert_allclose(*(model.forecast(fold.validation) for model in models), atol=1e-7)

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from support import design_of
 
+from cohortcast.models.ad_map import ADMap
+from cohortcast.models.boosted import L2CXGBnw
 from cohortcast.models.fnn import L2CFNN
 from cohortcast.models.training.search import Plan, Search
-from cohortcast.models.training.stack import Trainer
+from cohortcast.models.training.trainer import Trainer
 
 
 def test_the_search_prunes_as_published():
@@ -21,6 +23,31 @@ def test_the_search_prunes_as_published():
     assert search.best[0] == min((trial.params["x"] for trial in trials), key=lambda x: abs(x - 20))
 
 
+def test_the_tuned_search_starts_from_its_lead_and_halves_at_equal_work():
+    def lead(finished):
+        return None if finished else {"x": 23}
+
+    search = Search(lambda choose: {"x": choose("x", range(10, 50))}, 16, Plan("tuned"), "0-all", "all", lead)
+    while trial := search.ask():
+        score, trial.pace = abs(trial.params["x"] - 20), 1 + trial.number % 2
+        pruned = any(search.should_prune(trial, score) for _ in range(30))
+        search.tell(trial, score, None if pruned else lambda trial=trial: bytes([trial.params["x"]]))
+    first, *others = search.finished
+    assert (first.params, first.state) == ({"x": 23}, "complete")
+    work = [len(trial.curve) * trial.pace for trial in others if trial.state == "pruned"]
+    assert work.count(8) >= 8 and set(work) <= {8, 22}
+    assert abs(search.best[0] - 20) == min(trial.score for trial in search.finished)
+
+
+def test_tuned_ad_map_tries_all_sources_briefly_and_the_best_for_longer():
+    search = Search(ADMap.suggest, ADMap.trial_count(Plan("tuned")), Plan("tuned"), "0-all", "all", ADMap.lead)
+    while trial := search.ask_new():
+        sources, iterations = trial.params.values()
+        search.tell(trial, abs(sources - (2.1 if iterations == 500 else 3)), bytes)
+    tried = [tuple(trial.params.values()) for trial in search.finished]
+    assert tried == [(5, 500), (4, 500), (3, 500), (2, 500), (1, 500), (2, 1500), (3, 1500), (3, 4500)]
+
+
 def test_every_supported_optuna_suggests_the_same_trials():
     """Recorded with Optuna 4.4.0. Later trials have near ties, which numpy 1 and 2 round differently."""
     search = Search(lambda choose: {k: choose(k, range(6)) for k in "abc"}, 30, Plan(seed=3), "0-all", "all")
@@ -32,6 +59,7 @@ def test_every_supported_optuna_suggests_the_same_trials():
 
 class Tiny(L2CFNN):
     published = {"batch": 512, "epochs": 13}  # noqa: RUF012
+    start = {"rate": 1e-2, "gamma": 0.9, "width": 8}  # noqa: RUF012
 
     @classmethod
     def suggest(cls, choose):
@@ -45,8 +73,8 @@ def fold(simulated_db):
     return design_of(simulated_db, ["macc"]).cv.fold(0)
 
 
-@pytest.mark.parametrize("in_flight", [1, 4])
-def test_a_resumed_search_repeats_the_uninterrupted_one(fold, tmp_path, monkeypatch, in_flight):
+@pytest.mark.parametrize(("budget", "in_flight"), [("paper", 1), ("paper", 4), ("tuned", 1)])
+def test_a_resumed_search_repeats_the_uninterrupted_one(fold, tmp_path, monkeypatch, budget, in_flight):
     epochs, train_epoch = [], Trainer.train_epoch
 
     def tune(folder, stop=np.inf):
@@ -58,7 +86,7 @@ def test_a_resumed_search_repeats_the_uninterrupted_one(fold, tmp_path, monkeypa
 
         epochs.clear()
         monkeypatch.setattr(Trainer, "train_epoch", counting)
-        (tuned,) = Tiny.tune([fold], Plan(quick=False, trials=18, in_flight=in_flight, checkpoints=folder))
+        (tuned,) = Tiny.tune([fold], Plan(budget, trials=18, in_flight=in_flight, checkpoints=folder))
         return tuned
 
     whole, total = tune(None), len(epochs)
@@ -70,6 +98,16 @@ def test_a_resumed_search_repeats_the_uninterrupted_one(fold, tmp_path, monkeypa
     assert len(epochs) < 0.7 * total
     assert resumed.trials == whole.trials
     np.testing.assert_equal(*(Tiny.from_archive(tuned.archive).arrays for tuned in (resumed, whole)))
+
+
+def test_tuned_trees_drop_weak_trials_and_resume_to_the_same_result(simulated_db, tmp_path):
+    fold = design_of(simulated_db, targets=["mmse"]).cv.fold(0)
+    (whole,) = L2CXGBnw.tune([fold], Plan("tuned", 7))
+    assert [trial.state for trial in whole.trials].count("pruned") >= 3
+    assert whole.trials[0].params == {"max_depth": 4, "subsample": 0.8, "eta": 0.05}
+    L2CXGBnw.tune([fold], Plan("tuned", 3, checkpoints=tmp_path))
+    (resumed,) = L2CXGBnw.tune([fold], Plan("tuned", 7, checkpoints=tmp_path))
+    assert resumed.trials == whole.trials
 
 
 def test_a_network_that_cannot_be_built_fails_its_trial_alone(fold):

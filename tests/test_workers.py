@@ -5,6 +5,7 @@ import sys
 import time
 
 import pytest
+from support import wait_until
 
 from cohortcast.runtime.workers import run_tasks
 
@@ -25,3 +26,15 @@ def test_a_worker_that_grows_keeps_its_data_and_ends_with_the_call():
     for pid in pids:
         with pytest.raises(ProcessLookupError):
             os.kill(pid, 0)
+
+
+def test_tasks_that_go_in_turn_have_one_worker_beside_the_others(tmp_path):
+    def meet(folder, number):
+        """The first of each kind waits for the other kind, so the two must run side by side."""
+        (folder / str(number % 2)).touch()
+        wait_until(lambda: len(list(folder.iterdir())) == 2)
+        return number % 2, os.getpid()
+
+    results = set(run_tasks(meet, tmp_path, [0, 2, 4, 6, 8, 1, 3, 5], workers=2, in_turn=lambda number: number % 2))
+    in_turn, others = ({pid for kind, pid in results if kind == own} for own in (1, 0))
+    assert len(in_turn) == 1 and not in_turn & others

@@ -59,9 +59,9 @@ def select(**arguments: Any) -> None:
 @option("--test", default="", metavar="X,Y", help="The cohorts that every fold's model forecasts.")
 @option("--models", metavar="M,N", help="The models.  [default: all that are built in]")
 @new_run
-@option("--budget", type=click.Choice(["quick", "paper"]), default="quick", show_default=True)
-@option("--folds", type=int, help="[default: 5 for quick, 20 for paper]")
-@option("--trials", type=int, help="Tuning trials per fold.  [default: none for quick, as published for paper]")
+@option("--budget", type=click.Choice(["quick", "tuned", "paper"]), default="quick", show_default=True)
+@option("--folds", type=int, help="[default: 5 for quick, otherwise 20]")
+@option("--trials", type=int, help="Tuning trials per fold.  [default: the budget's; none for quick]")
 @seed
 @device
 @option("--targets", default="", metavar="T,U", help="diagnosis, dementia, or any numeric measures.")

@@ -41,7 +41,7 @@ def with_hardware(plan: Plan, device: str, precision: str, *, remote: bool) -> P
     """The plan with "auto" settled for this machine. A cluster uses GPUs only when told to."""
     import torch
 
-    from cohortcast.models.training.stack import fastest_precision
+    from cohortcast.models.training.hardware import fastest_precision
 
     if device == "cuda" and not remote and not torch.cuda.is_available():
         raise UserError("torch finds no CUDA GPU here. Use --device cpu or --device auto.")

@@ -34,6 +34,7 @@ class FoldResult:
     fold: int
     tuned: Tuned
     params: Params
+    hardware: str
     validation_score: float | None
     seconds: float
     # For each test set: the forecasts of the people that this fold is tested on.
@@ -91,7 +92,8 @@ def _trained(cv: CrossValidation, task: FoldTask, numbers: list[int]) -> Iterato
 def _tested(cv: CrossValidation, name: str, model: Forecaster, number: int, tuned: Tuned, seconds: float) -> FoldResult:
     hazards = checked_hazards(name, model, cv.risks.fold(number)[2]) if cv.risks and model.has_hazards() else None
     # Settings that cannot be stored fail here, as this model's fault.
-    result = FoldResult(name, number, tuned, json.loads(json.dumps(model.params)), None, seconds, [], [], hazards)
+    params = json.loads(json.dumps(model.params))
+    result = FoldResult(name, number, tuned, params, model.hardware, None, seconds, [], [], hazards)
     if not model.gives_courses(cv.histories.task):
         return result
     fold = cv.fold(number)

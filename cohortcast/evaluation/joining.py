@@ -79,7 +79,7 @@ def add_models(con: Connection, record: dict, models: list[str], tables: Tables,
     for model in models:
         require_new(record, model)
     for name, added in {"models": models, **more}.items():
-        known = settings.get(name, [])
+        known = settings.get(name, type(added)())
         settings[name] = known | added if isinstance(added, dict) else list(dict.fromkeys(known + added))
     notes = list(dict.fromkeys([*record["notes"], *notes]))
     con.execute("UPDATE runs SET settings = ?, notes = ? WHERE run = ?", [json.dumps(settings), json.dumps(notes), run])

@@ -63,6 +63,10 @@ def design_rows(design: Design) -> Tables:
     return [("splits", design.splits()), ("cohort_comparisons", described)]
 
 
+def hardware(results: Results) -> dict[str, str]:
+    return {name: " and ".join(sorted({fold.hardware for fold in folds})) for name, folds in results.items()}
+
+
 def judge(parts: Iterable[Slice], models: Collection[str], folds: int, seed: int) -> dict[str, pd.DataFrame]:
     """By table: these models' scores, and their comparisons with each other and with those before them in a slice."""
     scores, intervals, comparisons = [], [], []

@@ -15,7 +15,7 @@ from cohortcast.evaluation.folds import FoldResult, FoldTask, done_file, run_fol
 from cohortcast.models.protocol import Forecaster
 from cohortcast.models.training.failures import Failure
 from cohortcast.models.training.search import Plan, Tuned
-from cohortcast.runtime.workers import WorkerDiedError, cores, require_dask, run_tasks, worth_starting
+from cohortcast.runtime.workers import WorkerDiedError, require_dask, run_tasks, worth_starting
 from cohortcast.schema import access
 
 
@@ -32,7 +32,7 @@ def train_all(
     """
     tasks = _tasks(cv, models, plan, folder)
     progress = _Progress(cv, tasks)
-    workers = worth_starting(workers if plan.device == "cpu" else 1, progress.seconds, len(tasks))
+    workers = worth_starting(workers, progress.seconds, len(tasks))
     # The longest go first, so that no core is left with one at the end.
     tasks.sort(key=progress.estimate, reverse=True)
     progress.start(workers)
@@ -40,7 +40,7 @@ def train_all(
     def run(some: list[FoldTask]) -> Generator:
         if cluster:
             return _on_cluster(cluster, cv, some, progress)
-        return run_tasks(run_folds, cv, some, workers, progress.tick)
+        return run_tasks(run_folds, cv, some, workers, progress.tick, in_turn=lambda task: task.plan.device != "cpu")
 
     results: dict[str, list[FoldResult]] = {name: [] for name in models}
     failures: dict[str, list[Failure]] = {name: [] for name in models}
@@ -90,8 +90,8 @@ def _tasks(cv: CrossValidation, models: dict[str, type[Forecaster]], plan: Plan,
         own = folder / str(number)
         access.make_folder(own, folder)
         # On a CPU a task is one fold on one thread, so results do not depend on the number of cores.
-        together = model.stacks and plan.device == "cuda"
-        own_plan = replace(plan, checkpoints=own, threads=cores() if plan.device == "cuda" else 1)
+        own_plan = replace(plan, checkpoints=own, threads=1, device=plan.device if model.uses_gpu else "cpu")
+        together = model.stacks and own_plan.device == "cuda"
         for group in [folds] if together else [[fold] for fold in folds]:
             done = {fold: tuned for fold in group if (tuned := Tuned.read(done_file(own, fold)))}
             tasks.append(FoldTask(name, model, group, own_plan, done))
@@ -141,4 +141,4 @@ class _Progress:
 
     def _per_fold(self, task: FoldTask) -> float:
         trials = task.model.trial_count(task.plan)
-        return task.model.cost[0 if task.plan.quick else 1] * max(trials, 1) * (0.2 + self._pairs / 10_000)
+        return task.model.cost[0 if task.plan.stops_early else 1] * max(trials, 1) * (0.2 + self._pairs / 10_000)

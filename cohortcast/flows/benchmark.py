@@ -12,7 +12,7 @@ from cohortcast.evaluation.choices import choose_models, with_hardware
 from cohortcast.evaluation.design import Design, Setup
 from cohortcast.evaluation.leaderboard import Benchmarked, summarise
 from cohortcast.evaluation.reading import read_design
-from cohortcast.evaluation.results import Results, design_rows, tabulate
+from cohortcast.evaluation.results import Results, design_rows, hardware, tabulate
 from cohortcast.evaluation.slices import whole_slices
 from cohortcast.evaluation.stored_runs import read_runs, require_same_data
 from cohortcast.evaluation.training import train_all
@@ -22,12 +22,12 @@ from cohortcast.models.protocol import ABOUT, Forecaster
 from cohortcast.models.registry import Model
 from cohortcast.models.task import TIME_TO_DEMENTIA, Task
 from cohortcast.models.training.failures import Failure
-from cohortcast.models.training.search import Plan
+from cohortcast.models.training.search import Budget, Plan
 from cohortcast.runtime.arguments import as_list, check_numbers
 from cohortcast.runtime.engine import step, verb
 from cohortcast.schema import store
 
-FOLDS = {"quick": 5, "paper": 20}
+FOLDS = {"quick": 5, "tuned": 20, "paper": 20}
 Names = str | Sequence[str]
 
 
@@ -38,7 +38,7 @@ def benchmark(
     models: Model | Sequence[Model] | None = None,
     *,
     run: str | None = None,
-    budget: Literal["quick", "paper"] = "quick",
+    budget: Budget = "quick",
     folds: int | None = None,
     trials: int | None = None,
     seed: int = 0,
@@ -68,7 +68,8 @@ def benchmark(
         The name to store the results under. An interrupted run of that name is resumed. A finished one is joined
         by those of `models` that it lacks, under its own settings.
     budget
-        "quick": 5 folds, fixed settings and early stopping. "paper": the published protocol.
+        "quick": 5 folds, fixed settings and early stopping. "tuned": 20 folds, and a short search of the published
+        spaces by successive halving. "paper": the published protocol.
     folds, trials
         Override the budget's numbers of folds, and of tuning trials per fold.
     seed
@@ -121,7 +122,7 @@ def benchmark(
         harmonise,
     )
     chosen, notes = choose_models(models)
-    plan = Plan(budget == "quick", trials, seed, in_flight=in_flight)
+    plan = Plan(budget, trials, seed, in_flight=in_flight)
     training = _Training(chosen, plan, device, precision, workers, cluster, notes)
     with store.read_current(db) as con:
         finished = read_runs(con, ["benchmark"])
@@ -178,7 +179,7 @@ class _Training:
             "requested": list(self.models),
             "trials": {name: model.trial_count(plan) for name, model in self.models.items()},
             "trials_asked": plan.trials,
-            "budget": "quick" if plan.quick else "paper",
+            "budget": plan.budget,
             "in_flight": plan.in_flight,
             "device": plan.device,
             "precision": plan.precision,
@@ -221,7 +222,7 @@ def _run(db: store.Database, name: str | None, setup: Setup, training: _Training
     with run_record.begin(db, name, "benchmark", settings, design.fingerprint) as record:
         record.training_profile = training_profile(design.cv.histories)
         results, notes = training.run(design, record)
-        record.settings["models"] = list(results)
+        record.settings |= {"models": list(results), "hardware": hardware(results)}
         tables, gaps = step("score", tabulate, design, results, whole_slices(design, results), {})
         step("publish", record.publish, db, [*design_rows(design), *tables], notes + gaps, design.selections)
     return record.name
@@ -232,7 +233,7 @@ def _join(db: store.Database, finished: dict, training: _Training) -> None:
     design = step("design", read_design, db, Setup.of_run(own), stored_task(own))
     require_same_data(finished, design.fingerprint)
     trials = own["trials_asked"] if training.plan.trials is None else training.plan.trials
-    training.plan = Plan(own["budget"] == "quick", trials, own["seed"], in_flight=own["in_flight"])
+    training.plan = Plan(own["budget"], trials, own["seed"], in_flight=own["in_flight"])
     training.models = {name: model for name, model in given.items() if name not in own["models"]}
     training = training.for_task(design.task)
     settings, data = own | training.settle() | {"models": list(training.models)}, finished["data_fingerprint"]
@@ -241,7 +242,7 @@ def _join(db: store.Database, finished: dict, training: _Training) -> None:
     with run_record.begin(db, "+".join([finished["run"], *training.models]), "benchmark", settings, data) as record:
         results, notes = training.run(design, record)
         earlier = step("forecast again", joining.forecast_again, db, finished, design, given, training.plan)
-        added = {key: settings[key] for key in ("requested", "trials")}
+        added = {key: settings[key] for key in ("requested", "trials")} | {"hardware": hardware(results)}
         step("publish", joining.join, db, finished, design, earlier, results, added, notes)
         record.discard()
 

@@ -43,7 +43,7 @@ def pooled_copy(con: Connection, model: StoredModel, people: int) -> StoredModel
         members = replace(model).members
         if folds:
             for member, fold in counted(zip(members, folds, strict=True), "Pooling", len(folds)):
-                member.plan = replace(member.plan, quick=settings["budget"] == "quick", seed=settings["seed"])
+                member.plan = replace(member.plan, budget=settings["budget"], seed=settings["seed"])
                 unpooled.pool(member, fold)
         else:
             unpooled.blur(members, people)

@@ -6,12 +6,16 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from cohortcast.models.panel import Panel
+from cohortcast.models.panel import FAILED_SCORE, Panel
 from cohortcast.models.paper import COURSE_SCORES, COURSE_VOLUMES, GROWING
 from cohortcast.models.parts.course import Course
 from cohortcast.models.privacy.pooling import Pooled
 from cohortcast.models.protocol import Forecaster
+from cohortcast.models.training.search import Params, Trial
 from cohortcast.schema.catalogue import MARKER
+
+# The tuned budget's successive halving: at each number of iterations, how many numbers of sources are still tried.
+_LADDER = {500: 5, 1500: 2, 4500: 1}
 
 
 class ADMap(Forecaster):
@@ -21,8 +25,9 @@ class ADMap(Forecaster):
     # With fewer sources, a fit may give up on a volume and treat its differences between people as noise.
     defaults: ClassVar = {"sources": 5, "iterations": 500}
     space: ClassVar = {"sources": range(1, 6), "iterations": range(500, 5001, 500)}
-    paper_trials = 50
+    paper_trials, tuned_trials = 50, sum(_LADDER.values())
     cost = (3.0, 12.0)
+    uses_gpu = False
 
     @classmethod
     def unavailable(cls) -> str | None:
@@ -31,6 +36,17 @@ class ADMap(Forecaster):
             if find_spec("leaspy")
             else 'it needs leaspy: install cohortcast with the extra, pip install ".[leaspy]"'
         )
+
+    @classmethod
+    def lead(cls, finished: list[Trial]) -> Params | None:
+        ranked = list(cls.space["sources"])[::-1]
+        for iterations, kept in _LADDER.items():
+            rung, finished = finished[:kept], finished[kept:]
+            if len(rung) < kept:
+                return {"sources": ranked[len(rung)], "iterations": iterations}
+            rung = sorted(rung, key=lambda trial: FAILED_SCORE if trial.score is None else trial.score)
+            ranked = [trial.params["sources"] for trial in rung]
+        return None
 
     def fit(self, train: Panel, validation: Panel) -> None:
         from cohortcast.models.parts.course_fit import fit_course

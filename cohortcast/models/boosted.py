@@ -1,6 +1,8 @@
 """L2C-XGBnw and L2C-XGBw (FROG): XGBoost on the L2C features, without and with forecast windows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -27,7 +29,10 @@ UNTUNED: Params = {"max_depth": 4, "subsample": 0.8, "eta": 0.1}
 MILD_ROWS = 1200
 # A window needs this many rows for a booster, and as many validation rows to stop early on.
 FEWEST_ROWS = 30
-PATIENCE = 20
+# A booster's progress is its rounds times eta. It stops early after this much with no gain.
+_PATIENCE = 2.0
+# Under the tuned budget, trials race at equal progress, and this much counts as a unit of work.
+_UNIT_PROGRESS = 0.2
 # The rows of `transitions` are the last diagnosis. Its final row, for those with none, has the overall shares.
 _CN, _DEMENTIA, _NO_DIAGNOSIS = 0, 2, 3
 
@@ -40,6 +45,18 @@ class _TrainingSet:
     rows: Rows
     train: xgb.DMatrix
     validation: xgb.DMatrix | None
+
+
+class _Race(xgb.callback.TrainingCallback):
+    """Reports a booster's best validation loss so far, and stops it when `should_prune` says so."""
+
+    def __init__(self, should_prune: Callable[[float], bool], eta: float) -> None:
+        self._should_prune, self._rounds, self.lost = should_prune, round(_UNIT_PROGRESS / eta), False
+
+    def after_iteration(self, model: xgb.Booster, epoch: int, evals_log: dict) -> bool:
+        (losses,) = evals_log["validation"].values()
+        self.lost = len(losses) % self._rounds == 0 and self._should_prune(min(losses))
+        return self.lost
 
 
 class L2CXGBnw(Forecaster):
@@ -55,9 +72,11 @@ class L2CXGBnw(Forecaster):
         "subsample": [0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0],
         "eta": [0.01, 0.05, 0.1, 0.2],
     }
+    start: ClassVar = UNTUNED | {"eta": 0.05}
     paper_trials = 100
     searches = len(paper.PAPER.targets)
     cost = (0.6, 6.0)
+    uses_gpu = xgb.build_info()["USE_CUDA"]
     windowed: ClassVar[bool] = False
 
     def __init__(self, params: Params | None = None, plan: Plan | None = None) -> None:
@@ -87,8 +106,9 @@ class L2CXGBnw(Forecaster):
                     part = cls({key: trial.params or untuned}, plan)
                     part.task, part.arrays, trial.params = whole.task, whole.arrays, part.params[key]
                     with search.attempt(trial):
-                        part._boost(target, sets)
-                        search.tell(trial, objective(part.forecast(validation)), part.to_archive)
+                        race = _Race(partial(search.should_prune, trial), trial.params["eta"])
+                        part._boost(target, sets, race if plan.budget == "tuned" else None)
+                        search.tell(trial, objective(part.forecast(validation)), None if race.lost else part.to_archive)
                 if sets:
                     best = cls.from_archive(search.best, plan)
                     whole.params[key] = best.params[key]
@@ -203,7 +223,7 @@ class L2CXGBnw(Forecaster):
                     own.x, own.y, weight=own.weight, ref=cuts, max_bin=self._bins, nthread=threads
                 )
                 check = None
-                if self.plan.quick and held_out[key].sum() >= FEWEST_ROWS:
+                if self.plan.stops_early and held_out[key].sum() >= FEWEST_ROWS:
                     check = xgb.DMatrix(x_held[held_out[key]], y_held[held_out[key]], nthread=threads)
                 rounds = (paper.MILD_ROUNDS if mild else paper.ROUNDS).get(target.column, paper.ROUNDS[paper.TYPICAL])
                 sets[key] = _TrainingSet(rounds, own, matrix, check)
@@ -211,7 +231,7 @@ class L2CXGBnw(Forecaster):
 
     @property
     def _bins(self) -> int:
-        return 128 if self.plan.quick else 512
+        return 128 if self.plan.stops_early else 512
 
     def _settings(self, target: Target) -> Params:
         shared = {"seed": self.plan.seed, "nthread": self.plan.threads, "max_bin": self._bins}
@@ -221,25 +241,28 @@ class L2CXGBnw(Forecaster):
         for key, own in sets.items():
             self.boosters[key] = with_pooled_leaves(self.boosters[key], own.rows, self._settings(target))
 
-    def _boost(self, target: Target, sets: dict[str, _TrainingSet]) -> None:
+    def _boost(self, target: Target, sets: dict[str, _TrainingSet], race: _Race | None = None) -> None:
+        """The booster with the most rows runs the race. If it loses, the others are not grown."""
         plan, settings = self.plan, self._settings(target)
-        if plan.device == "cuda" and xgb.build_info()["USE_CUDA"]:
+        if plan.device == "cuda" and self.uses_gpu:
             settings["device"] = "cuda"
-        for key, own in sets.items():
+        for place, (key, own) in enumerate(sorted(sets.items(), key=lambda item: -len(item[1].rows.y))):
+            if race and race.lost:
+                break
             if own.validation is not None:
-                evals = [(own.validation, "validation")]
+                stopping = xgb.callback.EarlyStopping(rounds=round(_PATIENCE / settings["eta"]))
                 booster = xgb.train(
                     settings,
                     own.train,
                     own.rounds,
-                    evals=evals,
-                    early_stopping_rounds=PATIENCE,
+                    evals=[(own.validation, "validation")],
                     verbose_eval=False,
+                    callbacks=[stopping, race] if race and not place else [stopping],
                 )
                 booster = booster[: booster.best_iteration + 1]
             else:
-                # With too few validation rows to stop on, the quick budget takes a moderate length.
-                rounds = min(own.rounds, round(5 / settings["eta"])) if plan.quick else own.rounds
+                # With too few validation rows to stop on, it takes a moderate length.
+                rounds = min(own.rounds, round(5 / settings["eta"])) if plan.stops_early else own.rounds
                 booster = xgb.train(settings, own.train, rounds)
             booster.set_param("device", "cpu")
             self.boosters[key] = booster

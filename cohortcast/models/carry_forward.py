@@ -13,6 +13,7 @@ class CarryForward(Forecaster):
 
     name = "carry-forward"
     cost = (0.01, 0.01)
+    uses_gpu = False
 
     def fit(self, train: Panel, validation: Panel) -> None:
         self.task, self.arrays = train.task, self.statistics(train)

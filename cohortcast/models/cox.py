@@ -21,6 +21,7 @@ class Cox(Forecaster):
     name = "cox"
     defaults: ClassVar = {"ridge": 1.0}
     cost = (0.01, 0.01)
+    uses_gpu = False
 
     def fit_hazards(self, train: Origins, validation: Origins) -> None:
         self.fit_beyond(train.landmark, 0.0)

@@ -61,6 +61,11 @@ class L2CDelta(Starter):
         "hazards": {"widths": [32], "rate": 2e-3, "decay": 2.0, "ridge": 10},
     }
     cost = (0.6, 0.6)
+    uses_gpu = True
+
+    @property
+    def hardware(self) -> str:
+        return self.plan.hardware()
 
     def fit(self, train: Panel, validation: Panel) -> None:
         self.task = train.task

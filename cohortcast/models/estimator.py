@@ -38,6 +38,7 @@ class Wrapped(Forecaster):
     """
 
     estimator: ClassVar[Any]
+    uses_gpu = False
 
     def fit(self, train: Panel, validation: Panel) -> None:
         from sklearn.base import is_classifier

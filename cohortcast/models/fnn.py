@@ -11,9 +11,10 @@ from torch import Tensor
 from cohortcast.models.panel import Panel, coarse
 from cohortcast.models.parts.scaling import from_ranks, quantile_knots, rank_table, rank_targets, to_normal
 from cohortcast.models.privacy.pooling import Pooled
-from cohortcast.models.training.networks import NetworkForecaster
+from cohortcast.models.training.batches import Batch, Tensors
+from cohortcast.models.training.networks import Columns, Encoded, NetworkForecaster
 from cohortcast.models.training.search import Params
-from cohortcast.models.training.stack import Network, Stack, Tensors, linear
+from cohortcast.models.training.stack import Network, Stack, linear
 
 DROPPED = ("time_since_milder", "mr_change_cdr_global")
 # The one-hot columns and their levels; each also gets a last level for "unknown".
@@ -24,7 +25,6 @@ CATEGORIES: dict[str, tuple[float, ...]] = {
 }
 # Below this learning rate, all remaining epochs together cannot move a float32 weight.
 _IDLE_RATE = 1e-12
-_FORECAST_ROWS = 1 << 13
 
 
 class Perceptron(Network):
@@ -37,10 +37,10 @@ class Perceptron(Network):
         sizes = [data["x"].shape[1], *params["widths"]]
         for layer in range(len(params["widths"])):
             self.add_linear(f"layer{layer}", sizes[layer], sizes[layer + 1])
-        self.add_linear("head", sizes[-1], self.outputs())
+        self.add_linear("head", sizes[-1], self.output_count())
         self.dropouts = [params["dropout"]] * len(params["widths"])
 
-    def outputs(self) -> int:
+    def output_count(self) -> int:
         return 3 + value_count(self.data["y"])
 
     def rates(self, steps: int) -> np.ndarray:
@@ -64,8 +64,13 @@ class Perceptron(Network):
         return cls.forward(stack.weights, x, slopes.pop() if len(slopes) == 1 else stack.setting("slope"), stack)
 
     @staticmethod
-    def loss(stack: Stack, batch: Tensors, present: Tensor) -> Tensor:
-        output = Perceptron.training_output(stack, batch["x"])
+    def output(weights: Tensors, params: Sequence[dict], batch: Batch) -> Tensor:
+        slopes, x = [[[own["slope"]]] for own in params], batch["x"]
+        return Perceptron.forward(weights, x, x.new_tensor(slopes) if len(params) > 1 else params[0]["slope"])
+
+    @staticmethod
+    def loss(stack: Stack, batch: Batch) -> Tensor:
+        output, present = Perceptron.training_output(stack, batch["x"]), batch["present"]
         count = value_count(batch["y"])
         classes, values, observed = batch["y"].split([3, count, count], 2)
         classes, observed = classes * present[..., None], observed * present[..., None]
@@ -92,7 +97,7 @@ def log_probabilities(logits: Tensor) -> Tensor:
 def run_in_chunks(weights: Tensors, x: Tensor, slope: float) -> Tensor:
     """Every member's output for the same rows, as (member, row, output)."""
     members = len(weights["head"])
-    chunks = [part.expand(members, -1, -1) for part in x.split(max(1, _FORECAST_ROWS // members))]
+    chunks = [part.expand(members, -1, -1) for part in x.split(max(1, Perceptron.rows_at_once // members))]
     return torch.cat([Perceptron.forward(weights, part, slope) for part in chunks], 1)
 
 
@@ -118,7 +123,8 @@ class L2CFNN(NetworkForecaster):
         "momentum": [0.0, 0.5, 0.9],
         "gamma": [0.1, 0.5, 0.9],
     }
-    paper_trials = 100
+    start: ClassVar = defaults | {"layers": 2, "width0": 128, "width1": 128, "rate": 1e-1}
+    paper_trials, tuned_trials = 100, 20
     cost = (0.6, 3.0)
 
     @classmethod
@@ -140,7 +146,7 @@ class L2CFNN(NetworkForecaster):
                     found[f"knots.{name}"] = coarse(knots)
         return found | {f"ranks.{target.name}": rank_table(pooled(target.answer)) for target in train.task.continuous}
 
-    def prepare(self, train: Panel) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
+    def prepare(self, train: Panel) -> tuple[Columns, pd.DataFrame]:
         pairs, random = train.pairs, np.random.default_rng(self.plan.seed)
         self.arrays = self.statistics(train)
         ranked = []
@@ -152,16 +158,15 @@ class L2CFNN(NetworkForecaster):
         y = np.hstack([classes, np.nan_to_num(values), ~np.isnan(values)], dtype=np.float32)
         return {"x": self._inputs(train), "y": y} | train.chances(pairs["person"]), pairs
 
-    def encode(self, panel: Panel) -> Tensor:
-        return self.tensor(self._inputs(panel))
+    def encode(self, panel: Panel) -> Encoded:
+        return {"x": self._inputs(panel)}, (np.arange(len(panel.pairs)),)
 
-    def decode(self, weights: Tensors, encoded: Tensor) -> pd.DataFrame:
-        output = run_in_chunks(weights, encoded, self.params["slope"])[0].cpu().double().numpy()
+    def decode(self, output: np.ndarray) -> Columns:
         values = {
             target.name: from_ranks(output[:, 3 + k], self.arrays[f"ranks.{target.name}"])
             for k, target in enumerate(self.task.continuous)
         }
-        return self.task.frame(softmax_among(output[:, :3], self.arrays["classes"]), values)
+        return self.task.columns(softmax_among(output[:, :3], self.arrays["classes"]), values)
 
     def idle(self, network: Network) -> bool:
         return network.rates(1)[0] < _IDLE_RATE

@@ -24,6 +24,7 @@ class Mixed(Forecaster):
 
     name = "mixed"
     cost = (0.05, 0.05)
+    uses_gpu = False
 
     def fit(self, train: Panel, validation: Panel) -> None:
         self.task, visits = train.task, train.visits

@@ -121,15 +121,15 @@ class Objective:
             target: float(train[target.column if "dx" in train else target.answer].std()) for target in self.truth
         }
 
-    def __call__(self, forecast: pd.DataFrame) -> float:
+    def __call__(self, forecast: pd.DataFrame | dict[str, np.ndarray]) -> float:
         terms = []
         for target, truth in self.truth.items():
             if np.isnan(self.spread[target]) or np.isnan(truth).all():
                 continue
             if target.kind == "continuous":
-                terms.append(metrics.pooled_mae(truth, forecast[target.name].to_numpy()) / (self.spread[target] or 1))
+                terms.append(metrics.pooled_mae(truth, np.asarray(forecast[target.name])) / (self.spread[target] or 1))
             elif metrics.class_pairs(truth):
-                probabilities = np.column_stack([forecast[column].to_numpy() for column in PROBABILITIES])
+                probabilities = np.column_stack([forecast[column] for column in PROBABILITIES])
                 terms.append(-metrics.mauc(truth, probabilities) - metrics.bca(truth, probabilities))
         if terms and not np.isfinite(terms).any():
             return FAILED_SCORE

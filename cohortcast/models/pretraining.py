@@ -13,8 +13,9 @@ from cohortcast.models.parts.change import Change, as_arrays
 from cohortcast.models.parts.course_network import Arrays, Member, course_rows, scaled_inputs, scales, train_ensemble
 from cohortcast.models.parts.curves import KNOTS, basis, course_loss, curve_count
 from cohortcast.models.parts.pretrained import LOG_RATE, SLOPE, Pretrained
+from cohortcast.models.training.batches import Batch
 from cohortcast.models.training.search import Plan
-from cohortcast.models.training.stack import Stack, Tensors
+from cohortcast.models.training.stack import Stack
 from cohortcast.schema.catalogue import MAIN_SCORE
 
 SETTINGS = {"members": 1, "widths": [192, 192, 128], "dropout": 0, "slope": SLOPE, "rate": 3e-3, "decay": 0.05}
@@ -50,10 +51,11 @@ class Histories:
 
 class _Learner(Member):
     @staticmethod
-    def loss(stack: Stack, batch: Tensors, present: Tensor) -> Tensor:
+    def loss(stack: Stack, batch: Batch) -> Tensor:
         output = Member.training_output(stack, batch["x"])
-        courses = course_loss(output[..., :-_HAZARD_OUTPUTS], batch["time"], batch["start"], batch["y"])
-        log_rates = output[..., -_HAZARD_OUTPUTS:].unflatten(-1, (2, -1)) @ output.new_tensor(_HAZARD_BASIS) + LOG_RATE
+        courses = course_loss(stack, output[..., :-_HAZARD_OUTPUTS], batch)
+        hazards = output[..., -_HAZARD_OUTPUTS:].unflatten(-1, (2, -1))
+        log_rates = hazards @ stack.constant("years", _HAZARD_BASIS) + LOG_RATE
         poisson = batch["exposure"] * log_rates.clamp(max=3).exp() - batch["events"] * log_rates
         return (courses + 0.5 * poisson.sum((-2, -1))).mean(1)
 

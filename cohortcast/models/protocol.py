@@ -16,7 +16,7 @@ from cohortcast.models.panel import Objective, Panel
 from cohortcast.models.paper import PAPER
 from cohortcast.models.task import PROBABILITIES, Task
 from cohortcast.models.training.failures import ModelError
-from cohortcast.models.training.search import Fold, Params, Plan, Search, Tuned
+from cohortcast.models.training.search import Fold, Params, Plan, Search, Trial, Tuned
 
 _PARAMS_FILE = "cohortcast-params.json"
 _TASK_FILE = "cohortcast-task.json"
@@ -34,10 +34,15 @@ class Forecaster:
     defaults: ClassVar[Params] = {}
     space: ClassVar[dict[str, Sequence[Any]]] = {}
     paper_trials: ClassVar[int] = 50
+    tuned_trials: ClassVar[int] = 12
+    # The choices from which the tuned budget starts, so that a short search has a sound trial to beat.
+    start: ClassVar[Params] = {}
     # How many separate searches a fold runs.
     searches: ClassVar[int] = 1
-    # Rough core-seconds per trial and 10,000 training pairs, under the quick and the paper budget.
+    # Rough core-seconds per trial and 10,000 training pairs, with early stopping and without.
     cost: ClassVar[tuple[float, float]] = (1.0, 1.0)
+    # If not, it is given the CPU, and runs on every core while other models have the GPU.
+    uses_gpu: ClassVar[bool] = True
     # True if all folds should go to one GPU together.
     stacks: ClassVar[bool] = False
     # What it was trained for, which is saved with it.
@@ -81,6 +86,11 @@ class Forecaster:
         """
         return False
 
+    @property
+    def hardware(self) -> str:
+        """What it was trained on, for the run's record."""
+        return self.plan.device
+
     def save(self, folder: Path) -> None:
         np.savez(folder / "arrays.npz", **self.arrays)  # type: ignore[arg-type]
 
@@ -107,11 +117,18 @@ class Forecaster:
         """How many trials a fold gets; 0 means one fit with the defaults."""
         if not cls.space:
             return 0
-        return plan.trials if plan.trials is not None else 0 if plan.quick else cls.paper_trials
+        by_budget = {"quick": 0, "tuned": cls.tuned_trials, "paper": cls.paper_trials}
+        return by_budget[plan.budget] if plan.trials is None else plan.trials
+
+    @classmethod
+    def lead(cls, finished: list[Trial]) -> Params | None:
+        """Under the tuned budget: the choices to try next, or None to leave them to the sampler."""
+        return None if finished else cls.start
 
     @classmethod
     def search(cls, plan: Plan, fold: Fold, target: str = "all") -> Search:
-        return Search(cls.suggest, cls.trial_count(plan), plan, f"{fold.number}-{target}", target)
+        lead = cls.lead if plan.budget == "tuned" else None
+        return Search(cls.suggest, cls.trial_count(plan), plan, f"{fold.number}-{target}", target, lead)
 
     @classmethod
     def tune(cls, folds: list[Fold], plan: Plan) -> list[Tuned]:

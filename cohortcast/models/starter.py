@@ -18,13 +18,14 @@ from cohortcast.models.parts.history import states
 from cohortcast.models.parts.pretrained import Pretrained
 from cohortcast.models.protocol import ABOUT, Forecaster
 from cohortcast.models.task import PROBABILITIES, Task
-from cohortcast.models.training.stack import torch_settings
+from cohortcast.models.training.hardware import torch_settings
 
 
 class Starter(Forecaster):
     name = "starter"
     defaults: ClassVar = {"trend": True}
     cost = (0.02, 0.02)
+    uses_gpu = False
 
     def fit(self, train: Panel, validation: Panel) -> None:
         self.task = train.task

@@ -119,6 +119,9 @@ class Task:
         return [target.metric for target in self.targets]
 
     def frame(self, probabilities: ArrayLike | None, values: Mapping[str, ArrayLike]) -> pd.DataFrame:
+        return pd.DataFrame(self.columns(probabilities, values))
+
+    def columns(self, probabilities: ArrayLike | None, values: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
         """A forecast of these targets alone: probabilities that sum to 1, values in range, NaN for what is not given.
 
         `values` has each continuous target under its name, and perhaps its intervals, such as NAME_lower.
@@ -132,7 +135,7 @@ class Task:
         for target in self.continuous:
             given = (target.name + end for end in ("", *ENDS) if target.name + end in values)
             found |= {name: target.clip(values[name]) for name in given}
-        return pd.DataFrame(found)
+        return found
 
     def to_dict(self) -> dict:
         return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}

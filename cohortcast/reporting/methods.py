@@ -72,8 +72,11 @@ def _benchmark(settings: dict) -> list[str]:
         f"Networks trained {settings['in_flight']} trials of a fold at once."
         if tuned and settings["in_flight"] > 1
         else "",
-        "Networks and boosted trees stopped early on the validation group." if settings["budget"] == "quick" else "",
-        f"Training ran on {settings['device'].upper()}, in {settings['precision']} for the larger networks.",
+        "Networks and boosted trees stopped early on the validation group." if settings["budget"] != "paper" else "",
+        "Each search began from fixed settings, and weak trials were dropped by successive halving."
+        if tuned and settings["budget"] == "tuned"
+        else "",
+        _hardware(settings.get("hardware", {})),
         "Diagnosis was scored by Hand and Till's multiclass AUC." if task.has_diagnosis else "",
         "Numeric targets were scored by the absolute error, averaged within and then over participants."
         if task.continuous
@@ -83,6 +86,14 @@ def _benchmark(settings: dict) -> list[str]:
         * bool(settings["test"])
         + ", with Benjamini-Hochberg correction within each analysis.",
     ]
+
+
+def _hardware(of_models: dict[str, str]) -> str:
+    kinds = [
+        f"{kind} ({_listed([name for name, own in of_models.items() if own == kind])})"
+        for kind in dict.fromkeys(of_models.values())
+    ]
+    return f"Training ran on {'; '.join(kinds)}." if kinds else ""
 
 
 def _risks(settings: dict) -> list[str]:

@@ -71,20 +71,22 @@ def run_tasks(
     tick: Callable[[], None] = lambda: None,
     *,
     isolated: bool = False,
+    in_turn: Callable[[Task], bool] = lambda _: False,
 ) -> Generator[Result, None, None]:
-    """Results as they finish. `tick` is called about once a second. One worker is this process, unless `isolated`."""
+    """Results as they finish. `tick` is called about once a second. One worker is this process, unless `isolated`.
+
+    Tasks that go `in_turn`, such as those that share a GPU, get one more worker to themselves.
+    """
     if workers <= 1 and not isolated:
         yield from _run_here(work, shared, tasks, tick)
         return
     threads = dict.fromkeys(_THREAD_SETTINGS, str(max(1, cores() // workers)))
-    pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(shared, os.getpid()), env=threads)
+    lanes = [(workers, [task for task in tasks if not in_turn(task)]), (1, [*filter(in_turn, tasks)])]
+    pools = [_Pool(work, shared, own, size, threads) for size, own in lanes if own]
     try:
-        # Tasks are handed over a few at a time: the pool cannot be stopped cleanly with a backlog.
-        waiting, pending = iter(tasks), set[Future]()
-        while pending := pending | {
-            pool.submit(_work_on_shared, work, t) for t in islice(waiting, 2 * workers - len(pending))
-        }:
-            finished, pending = wait(pending, timeout=1, return_when=FIRST_COMPLETED)
+        finished = set[Future]()
+        while pending := [future for pool in pools for future in pool.pending_after(finished)]:
+            finished = wait(pending, timeout=1, return_when=FIRST_COMPLETED).done
             yield from (future.result() for future in finished)
             tick()
     except (BrokenProcessPool, PicklingError):
@@ -92,7 +94,22 @@ def run_tasks(
             "A worker process died: it ran out of memory, or could not import your model. Try --workers 1."
         ) from None
     finally:
-        pool.shutdown(kill_workers=True)
+        for pool in pools:
+            pool.executor.shutdown(kill_workers=True)
+
+
+class _Pool:
+    """Tasks are handed over a few at a time: the executor cannot be stopped cleanly with a backlog."""
+
+    def __init__(self, work: Callable, shared: object, tasks: Sequence, size: int, env: dict[str, str]) -> None:
+        self.executor = ProcessPoolExecutor(size, initializer=_start_worker, initargs=(shared, os.getpid()), env=env)
+        self._work, self._waiting, self._most, self._pending = work, iter(tasks), 2 * size, set[Future]()
+
+    def pending_after(self, finished: set[Future]) -> set[Future]:
+        self._pending -= finished
+        for task in islice(self._waiting, self._most - len(self._pending)):
+            self._pending.add(self.executor.submit(_work_on_shared, self._work, task))
+        return self._pending
 
 
 def _run_here(work: Callable, shared: object, tasks: Sequence, tick: Callable[[], None]) -> Iterator:

@@ -10,8 +10,9 @@ from torch import Tensor
 from cohortcast.models.panel import Panel
 from cohortcast.models.parts.course_network import Arrays, Member, prefixed, steps_for, train_ensemble
 from cohortcast.models.parts.curves import by_coefficient, course_loss
+from cohortcast.models.training.batches import Batch
 from cohortcast.models.training.search import Plan
-from cohortcast.models.training.stack import Stack, Tensors
+from cohortcast.models.training.stack import Stack
 
 # The share of each batch that is drawn from the prior's people.
 _SIMULATED_SHARE = 0.2
@@ -25,14 +26,14 @@ _FEW_HISTORIES = 800
 
 class _Corrector(Member):
     @staticmethod
-    def loss(stack: Stack, batch: Tensors, present: Tensor) -> Tensor:
+    def loss(stack: Stack, batch: Batch) -> Tensor:
         output, prior, params = Member.training_output(stack, batch["x"]), batch["prior"], stack.members[0].params
-        coefficients = output + prior * output.new_tensor(params["kept"])
-        fit = course_loss(coefficients, batch["time"], batch["start"], batch["y"])
+        coefficients = output + prior * stack.constant("kept", params["kept"])
+        fit = course_loss(stack, coefficients, batch)
         # What a whole cohort shares takes few people to learn, so its own pay only for departing from their mean.
         correction, real = coefficients - prior, batch["real"]
         shared = (correction * real).sum(1, keepdim=True) / real.sum(1, keepdim=True).clamp(min=1)
-        departure = (correction - real * shared).square() @ output.new_tensor(params["trust"])
+        departure = (correction - real * shared).square() @ stack.constant("trust", params["trust"])
         return (fit + batch["cost"] * departure).mean(1)
 
 

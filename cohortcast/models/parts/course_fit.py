@@ -27,8 +27,8 @@ from torch import Tensor
 
 from cohortcast.models.parts.course import Course
 from cohortcast.models.training.failures import ModelError
+from cohortcast.models.training.hardware import torch_settings
 from cohortcast.models.training.search import Plan
-from cohortcast.models.training.stack import torch_settings
 
 
 def slopes(log_g: np.ndarray, log_v0: np.ndarray, betas: np.ndarray) -> Tensor:

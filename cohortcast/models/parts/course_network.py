@@ -11,8 +11,10 @@ from cohortcast.models.panel import coarse
 from cohortcast.models.parts.change import Change
 from cohortcast.models.parts.curves import basis, persistence
 from cohortcast.models.privacy.pooling import Pooled
+from cohortcast.models.training.batches import Rows, Tensors, as_table
+from cohortcast.models.training.hardware import torch_settings
 from cohortcast.models.training.search import Plan
-from cohortcast.models.training.stack import Tensors, Trainer, torch_settings
+from cohortcast.models.training.trainer import Trainer
 
 Arrays = dict[str, np.ndarray]
 # A training row is a history with up to this many later visits, which share one pass through the network.
@@ -30,7 +32,7 @@ class Member(Perceptron):
         for name in ("head", "head_bias"):
             self.weights[name] *= 0.1
 
-    def outputs(self) -> int:
+    def output_count(self) -> int:
         return self.params["outputs"]
 
     def order(self) -> np.ndarray:
@@ -44,9 +46,9 @@ class Member(Perceptron):
 
 def train_ensemble(kind: type[Member], rows: Arrays, params: dict, plan: Plan, epochs: Iterable = range(1)) -> Arrays:
     """The weights of an ensemble, each as (member, ...)."""
-    data = {name: torch.from_numpy(np.ascontiguousarray(own)).to(plan.device) for name, own in rows.items()}
+    data = as_table(rows)
     members = [kind(data, params, [plan.seed, number]) for number in range(params["members"])]
-    trainer = Trainer(plan.precision)
+    trainer = Trainer(Rows([data], plan.device), plan.precision)
     with torch_settings(plan.threads):
         for _ in epochs:
             trainer.train_epoch(members)

@@ -11,6 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, softplus
 
+from cohortcast.models.training.batches import Batch
+from cohortcast.models.training.stack import Stack
+
 # The years at which a curve may bend. Past the last, it goes on at half its slope.
 KNOTS = np.array([0, 1, 2.5, 5, 9, 15])
 # Each quantile under the suffix of its column, in the order of the network's outputs, and their weights in the loss.
@@ -67,11 +70,11 @@ def curves(coefficients: Tensor, time: Tensor, start: Tensor) -> tuple[Tensor, T
     return classes, free[..., 2:, None] + offsets
 
 
-def course_loss(output: Tensor, time: Tensor, start: Tensor, y: Tensor) -> Tensor:
+def course_loss(stack: Stack, output: Tensor, batch: Batch) -> Tensor:
     """By member and row: the pinball loss plus the cross-entropy. `y` has the classes, changes and weights."""
-    logits, quantiles = curves(output.unflatten(-1, (-1, time.shape[-1])), time, start)
+    logits, quantiles = curves(output.unflatten(-1, (-1, len(KNOTS))), batch["time"], batch["start"])
     count = quantiles.shape[-2]
-    classes, change, weight = y.split([3, count, count], -1)
-    levels, errors = quantiles.new_tensor(list(QUANTILES.values())), change[..., None] - quantiles
-    pinball = (errors * (levels - (errors < 0).float())) @ quantiles.new_tensor(_LOSS_WEIGHTS)
+    classes, change, weight = batch["y"].split([3, count, count], -1)
+    levels, errors = stack.constant("levels", [*QUANTILES.values()]), change[..., None] - quantiles
+    pinball = (errors * (levels - (errors < 0).float())) @ stack.constant("loss weights", _LOSS_WEIGHTS)
     return (pinball * weight).sum((-2, -1)) - (classes * logits).sum((-2, -1))

@@ -24,8 +24,10 @@ from cohortcast.models.parts.course_network import (
 )
 from cohortcast.models.parts.history import states
 from cohortcast.models.parts.pretrained import Pretrained
+from cohortcast.models.training.batches import Batch
+from cohortcast.models.training.hardware import torch_settings
 from cohortcast.models.training.search import Plan
-from cohortcast.models.training.stack import Stack, Tensors, torch_settings
+from cohortcast.models.training.stack import Stack
 
 # What the history says can hold throughout, or fade with the years.
 _BASIS = np.stack([np.ones(YEARS), np.exp(-(np.arange(YEARS) + 0.5) / 3)]).astype(np.float32)
@@ -33,15 +35,15 @@ _BASIS = np.stack([np.ones(YEARS), np.exp(-(np.arange(YEARS) + 0.5) / 3)]).astyp
 _OFFSET_YEARS = 5
 
 
-def _log_factors(output: Tensor) -> Tensor:
-    return (output.unflatten(-1, (2, len(_BASIS))) @ output.new_tensor(_BASIS)).clamp(-5, 5)
+def _log_factors(output: Tensor, years: Tensor) -> Tensor:
+    return (output.unflatten(-1, (2, len(_BASIS))) @ years).clamp(-5, 5)
 
 
 class _Corrector(Member):
     @staticmethod
-    def loss(stack: Stack, batch: Tensors, present: Tensor) -> Tensor:
+    def loss(stack: Stack, batch: Batch) -> Tensor:
         """The likelihood of piecewise-constant hazards, given the events that were expected without it."""
-        factors = _log_factors(Member.training_output(stack, batch["x"]))
+        factors = _log_factors(Member.training_output(stack, batch["x"]), stack.constant("years", _BASIS))
         return (batch["expected"] * factors.exp() - batch["events"] * factors).sum((2, 3)).mean(1)
 
 
@@ -78,7 +80,7 @@ class CorrectedHazards:
         x = torch.from_numpy(scaled_inputs(self._at_origins(panel), self.arrays))
         with torch_settings(self.plan.threads), torch.no_grad():
             output = run_in_chunks(tensors(part(self.arrays, "weight.")), x, self.params["slope"]).mean(0)
-        return self._by_cox(panel) * _log_factors(output).exp().double().numpy()
+        return self._by_cox(panel) * _log_factors(output, torch.from_numpy(_BASIS)).exp().double().numpy()
 
     def _by_cox(self, panel: Panel) -> np.ndarray:
         cox = Cox()

@@ -5,7 +5,6 @@ A month's tensors are so small that time goes by the number of calls to torch, s
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import groupby, islice
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cohortcast.models.training.stack import Tensors
+from cohortcast.models.training.batches import Batch, Indices, Tensors, padded
 
 CLASSES = 3
 _ROW_STEP = 8
@@ -31,29 +30,36 @@ class Months:
     seen: Tensor
 
     @classmethod
-    def of(cls, steps: Tensor, values: Tensor, seen: Tensor, lengths: Tensor) -> "Months":
-        """Scatter (member, row, visit) arrays onto the months 0 to each row's length."""
-        longest = lengths.amax(0).cpu().numpy()
-        active = (longest[None] >= np.arange(longest.max() + 1)[:, None]).sum(1)
-        # The CPU's matrix library compiles a kernel for each shape, so it is given few of them.
-        active = np.minimum(-(-active // _ROW_STEP) * _ROW_STEP, len(longest))
-        starts = torch.from_numpy(np.cumsum(active) - active).to(steps.device)
-        rows = torch.arange(steps.shape[1], device=steps.device)[:, None]
+    def of(cls, batch: Batch) -> "Months":
+        """Scatter a batch's visits onto the months."""
+        active, real = batch.on_host["active"], batch["present"][..., None, None]
         # Unused visit slots hold zeros, which add nothing to month 0.
-        index = (starts[steps] + rows).flatten(1)[..., None].expand(-1, -1, values.shape[-1])
+        index = places(batch, "steps")
         packed = [
-            part.new_zeros(len(part), active.sum(), part.shape[-1]).scatter_add_(1, index, part.flatten(1, 2))
-            for part in (values, seen)
+            part.new_zeros(len(part), active.sum(), part.shape[-1]).scatter_add_(1, index, (part * real).flatten(1, 2))
+            for part in (batch["values"], batch["seen"])
         ]
         return cls(active.tolist(), packed[0], packed[1] > 0)
 
-    @cached_property
-    def predecessors(self) -> tuple[Tensor, Tensor]:
-        """For each packed place after month 0: its row, and the place of that row a month before."""
-        sizes, starts = self.active[1:], np.cumsum([0, *self.active])
-        row = np.arange(starts[1], starts[-1]) - np.repeat(starts[1:-1], sizes)
-        earlier = row + np.repeat(starts[:-2], sizes)
-        return torch.from_numpy(row).to(self.seen.device), torch.from_numpy(earlier).to(self.seen.device)
+
+def calendar(tables: Sequence[Tensors], chosen: Sequence[np.ndarray]) -> Indices:
+    """How these rows are packed: each month's count of `active` rows, and where it `starts`."""
+    lengths = [
+        np.hstack([table[name].numpy()[rows] for name in ("steps", "asked") if name in table]).max(axis=1)
+        for table, rows in zip(tables, chosen, strict=True)
+    ]
+    longest = padded(lengths).max(axis=0)
+    active = (longest[None] >= np.arange(longest.max() + 1)[:, None]).sum(1)
+    # The CPU's matrix library compiles a kernel for each shape, so it is given few of them.
+    active = np.minimum(-(-active // _ROW_STEP) * _ROW_STEP, len(longest))
+    return {"active": active, "starts": np.cumsum(active) - active}
+
+
+def places(batch: Batch, column: str) -> Tensor:
+    """Where the months in a column lie when packed, as (member, row and slot, field)."""
+    steps = batch[column] * batch["present"][..., None].long()
+    rows = torch.arange(steps.shape[1], device=steps.device)[:, None]
+    return (batch["starts"][steps] + rows).flatten(1)[..., None].expand(-1, -1, batch["values"].shape[-1])
 
 
 class LayerWeights(NamedTuple):
@@ -100,8 +106,8 @@ def roll_out(
     is_measure = (torch.arange(start.shape[-1], device=start.device) >= CLASSES).float()
     # Copies made in inference mode are cheaper to slice.
     filled, observed = months.values.clone(), months.seen.clone()
-    calendar = zip(filled.split(months.active, 1), observed.split(months.active, 1), strict=True)
-    current, seen = next(calendar)
+    by_month = zip(filled.split(months.active, 1), observed.split(months.active, 1), strict=True)
+    current, seen = next(by_month)
     torch.where(seen, current, start.nan_to_num(), out=current)
     for rows, run in groupby(months.active[1:]):
         # What lasts through a run of months with the same rows is sliced once.
@@ -111,7 +117,7 @@ def roll_out(
         predicted = torch.empty_like(current)
         # Along the last axis, three classes are too few for the CPU's vector units.
         classes = predicted[..., :CLASSES].mT
-        for following, seen in islice(calendar, len(list(run))):
+        for following, seen in islice(by_month, len(list(run))):
             x = _dropped(current, input_mask)
             for cell in cells:
                 x = cell.step(x)
@@ -129,7 +135,7 @@ class _Cell:
         self._weights, self._keep = weights, keep
         self._state = weights.memory.new_zeros(members, max(sizes, default=0), width)
         self._mask: Tensor | None = None
-        self._minus_one = weights.memory.new_tensor(-1)
+        self._minus_one = weights.memory.new_full((), -1)
         if keep:
             self.kept = Activations(*weights.memory.new_empty(3, members, sum(sizes), width))
             self._places = zip(*(part.split(sizes, 1) for part in self.kept), strict=True)

@@ -13,8 +13,22 @@ import torch
 from torch import Tensor
 
 from cohortcast.models.fnn import log_probabilities
-from cohortcast.models.parts.rnn_cell import CLASSES, Activations, LayerWeights, Months, first_rows, roll_out
-from cohortcast.models.training.stack import Network, Stack, Tensors, linear
+from cohortcast.models.parts.rnn_cell import (
+    CLASSES,
+    Activations,
+    LayerWeights,
+    Months,
+    calendar,
+    first_rows,
+    places,
+    roll_out,
+)
+from cohortcast.models.training.batches import Batch, Indices, Tensors
+from cohortcast.models.training.hardware import torch_settings
+from cohortcast.models.training.stack import Network, Stack, linear
+
+# Threads wait for each other several times a month, which costs more than they save on a few people.
+_PEOPLE_PER_THREAD = 256
 
 
 class _Backpropagation(torch.autograd.Function):
@@ -23,14 +37,14 @@ class _Backpropagation(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, known: tuple, *weights: Tensor) -> Tensor:
         """`weights` repeats the layers' tensors one by one, since autograd looks no deeper."""
-        rolled, _, _, scored, _ = ctx.known = known
-        return rolled.layers[-1].hidden.index_select(1, scored)
+        rolled, _, _, batch, _ = ctx.known = known
+        return rolled.layers[-1].hidden.index_select(1, batch["scored"])
 
     @staticmethod
     @torch.inference_mode()
     def backward(ctx: Any, d_scored: Tensor) -> tuple:
-        rolled, months, masks, scored, layers = ctx.known
-        row, earlier = months.predecessors
+        rolled, months, masks, batch, layers = ctx.known
+        row, earlier, scored = batch["row"], batch["earlier"], batch["scored"]
         first = rolled.filled.index_select(1, earlier).to(d_scored.dtype)
         inputs = [first if masks[0] is None else first * masks[0].index_select(1, row)]
         inputs += [layer.hidden for layer in rolled.layers[:-1]]
@@ -82,6 +96,7 @@ def _through_time(
 
 class Recurrent(Network):
     optimiser = "adam"
+    rows_at_once = 2048
 
     def __init__(self, data: Tensors, params: dict, seed: int | Sequence[int]) -> None:
         super().__init__(data, params, seed)
@@ -92,8 +107,11 @@ class Recurrent(Network):
             self.weights[f"gate{k}_bias"] = torch.ones(1, width)
         self.add_linear("head", width, fields)
         self.dropouts = [params["input_dropout"]] + [params["recurrent_dropout"]] * params["layers"]
-        self.wide = width >= 128
-        self.lengths = data["steps"].amax(1).cpu().numpy()
+        self.lengths = data["steps"].amax(1).numpy()
+
+    @staticmethod
+    def is_wide(params: dict) -> bool:
+        return params["width"] >= 128
 
     def order(self) -> np.ndarray:
         order, size = super().order(), self.params["batch"]
@@ -104,20 +122,42 @@ class Recurrent(Network):
         return super().working_bytes() + 4 * months * self.params["width"] * (6 + 3 * self.params["layers"])
 
     @staticmethod
-    def loss(stack: Stack, batch: Tensors, present: Tensor) -> Tensor:
-        weights, (rows, fields) = stack.weights, (present.shape[1], batch["values"].shape[-1])
-        steps, real = batch["steps"] * present[..., None].long(), present[..., None, None]
-        months = Months.of(steps, batch["values"] * real, batch["seen"] * real, steps.amax(2))
+    def indices(tables: Sequence[Tensors], chosen: Sequence[np.ndarray]) -> Indices:
+        """For training, also each packed place after month 0 has its `row`, and that row's place a month `earlier`.
+
+        The loss needs only the places with a visit, which are few: those are `scored`.
+        """
+        found = calendar(tables, chosen)
+        if "asked" in tables[0]:
+            return found
+        active, starts = found["active"], found["starts"]
+        row = np.arange(active[0], active.sum()) - np.repeat(starts[1:], active[1:])
+        visited = np.zeros(active.sum(), bool)
+        for table, rows in zip(tables, chosen, strict=True):
+            visited[starts[table["steps"].numpy()[rows]] + np.arange(len(rows))[:, None]] = True
+        scored = np.flatnonzero(visited[active[0] :])
+        return found | {"row": row, "earlier": row + np.repeat(starts[:-1], active[1:]), "scored": scored}
+
+    @staticmethod
+    def output(weights: Tensors, params: Sequence[dict], batch: Batch) -> Tensor:
+        """Each person's fields in the months that are asked."""
+        months = Months.of(batch)
+        with torch_settings(min(torch.get_num_threads(), 1 + months.active[0] // _PEOPLE_PER_THREAD)):
+            filled = roll_out(weights, months, batch["start"][:, :1]).filled
+        return filled.gather(1, places(batch, "asked")).unflatten(1, batch["asked"].shape[1:])
+
+    @staticmethod
+    def loss(stack: Stack, batch: Batch) -> Tensor:
+        weights, present, scored, months = stack.weights, batch["present"], batch["scored"], Months.of(batch)
+        rows, fields = present.shape[1], batch["values"].shape[-1]
         layers = LayerWeights.of(weights)
         masks = [stack.mask(k, rows, weights["head"].shape[1] if k else fields) for k in range(len(layers) + 1)]
         if masks[0] is not None:
             masks[0][..., :CLASSES] = 1
         rolled = roll_out(weights, months, batch["start"][:, :1], masks, keep=True)
-        # The loss needs only the months with a visit, which are few.
-        scored = months.seen[:, months.active[0] :].any(2).any(0).nonzero()[:, 0]
-        hidden = _Backpropagation.apply((rolled, months, masks, scored, layers), *chain(*layers))
+        hidden = _Backpropagation.apply((rolled, months, masks, batch, layers), *chain(*layers))
         output = linear(weights, "head", hidden).float()
-        inputs = rolled.filled.index_select(1, months.predecessors[1][scored])
+        inputs = rolled.filled.index_select(1, batch["earlier"][scored])
         truth, seen = (part.index_select(1, scored + months.active[0]) for part in (months.values, months.seen))
         entropy = -(truth[..., :CLASSES] * log_probabilities(output[..., :CLASSES])).sum((1, 2))
         errors = ((inputs + output - truth).abs() * seen)[..., CLASSES:].sum((1, 2))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -20,15 +20,20 @@ if TYPE_CHECKING:
     import optuna
 
 Params = dict[str, Any]
+Budget = Literal["quick", "tuned", "paper"]
+# From the finished trials, the choices to try next by name, or None to leave them to the sampler.
+Lead = Callable[[list["Trial"]], Params | None]
+# Under the tuned budget a trial is first judged after this much work, and then each time that it has tripled.
+FIRST_RUNG = 8
 # Spelt out, since Optuna's defaults change between its releases.
 _SAMPLER: Params = {"multivariate": False, "constant_liar": False, "n_startup_trials": 10, "n_ei_candidates": 24}
 
 
 @dataclass(frozen=True)
 class Plan:
-    """How to train. `quick` allows early stopping; `trials` overrides the budget's count."""
+    """How to train. `trials` overrides the budget's count."""
 
-    quick: bool = True
+    budget: Budget = "quick"
     trials: int | None = None
     seed: int = 0
     device: str = "cpu"
@@ -39,6 +44,16 @@ class Plan:
     precision: str = "float32"
     # Where finished trials are kept until the run ends.
     checkpoints: Path | None = None
+
+    @property
+    def stops_early(self) -> bool:
+        """Whether the validation people decide how long a trial trains. In the published protocol they do not."""
+        return self.budget != "paper"
+
+    def hardware(self, *, wide: bool = True) -> str:
+        """The device and number format of a network's products. Only a wide one gains from a narrower format."""
+        in_full = "tf32" if self.device == "cuda" else "float32"
+        return f"{self.device} in {self.precision if wide and self.precision != 'float32' else in_full}"
 
 
 @dataclass(frozen=True)
@@ -73,6 +88,8 @@ class Trial:
     curve: list[float] = field(default_factory=list)
     # The epochs that were computed; the curve also has those that were skipped.
     epochs: int = 0
+    # The work between two scores of the curve.
+    pace: int = 1
 
 
 @dataclass
@@ -103,8 +120,10 @@ class Search:
     would not do: it leaves an interrupted trial running for ever, holds no model, and is unreadable after a torn line.
     """
 
-    def __init__(self, suggest: Callable[..., Params], count: int, plan: Plan, label: str, target: str) -> None:
-        self._suggest, self._count, self._seed, self._target = suggest, count, plan.seed, target
+    def __init__(
+        self, suggest: Callable[..., Params], count: int, plan: Plan, label: str, target: str, lead: Lead | None = None
+    ) -> None:
+        self._suggest, self._count, self._seed, self._target, self._lead = suggest, count, plan.seed, target, lead
         # A cluster's worker may not see the folder; its finished folds are then kept by the client.
         self._file = (
             plan.checkpoints / f"{label}.trials" if count and plan.checkpoints and plan.checkpoints.is_dir() else None
@@ -117,7 +136,7 @@ class Search:
             (t.score or 0.0 for t in self._earlier.values() if t.state == "complete"), default=np.inf
         )
         self._running: dict[int, optuna.Trial | None] = {}
-        self._study = _new_study() if count else None
+        self._study = _new_study(plan.budget) if count else None
 
     def ask_new(self) -> Trial | None:
         """The next trial to train, of a model that its seed determines: a repeat's score is known."""
@@ -125,6 +144,8 @@ class Search:
             tried = (other for other in self.finished if other.choices == trial.choices and other.score is not None)
             if not (same := self.recorded(trial) or next(tried, None)):
                 return trial
+            for score in same.curve:
+                self.should_prune(trial, score)
             self.repeat(trial, same)
         return None
 
@@ -149,6 +170,8 @@ class Search:
             self._study.sampler = _optuna().samplers.TPESampler(
                 seed=(self._seed * 100_003 + number) % 2**32, **_SAMPLER
             )
+            if self._lead and (led := self._lead(self.finished)) and not self._running:
+                self._study.enqueue_trial(self._positions(led))
             started = asked = self._study.ask()
 
             def choose(name: str, values: Sequence[Any]) -> Any:
@@ -160,11 +183,21 @@ class Search:
         self._running[number] = asked
         return trial
 
+    def _positions(self, chosen: Params) -> dict[str, int]:
+        positions = {}
+
+        def choose(name: str, values: Sequence[Any]) -> Any:
+            positions[name] = values.index(chosen[name])
+            return chosen[name]
+
+        self._suggest(choose)
+        return positions
+
     def should_prune(self, trial: Trial, score: float) -> bool:
-        """Report an epoch's score to the median pruner."""
+        """Report the score after an epoch, or some boosting rounds, to the pruner."""
         trial.curve.append(score)
         if asked := self._running[trial.number]:
-            asked.report(score, len(trial.curve) - 1)
+            asked.report(score, len(trial.curve) * trial.pace - 1)
             return asked.should_prune()
         return False
 
@@ -212,5 +245,11 @@ def _optuna() -> Any:
     return optuna
 
 
-def _new_study() -> optuna.Study:
-    return _optuna().create_study(pruner=_optuna().pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=10))
+def _new_study(budget: Budget) -> optuna.Study:
+    pruners = _optuna().pruners
+    if budget == "tuned":
+        # Steps count from 0.
+        pruner = pruners.SuccessiveHalvingPruner(min_resource=FIRST_RUNG - 1, reduction_factor=3)
+    else:
+        pruner = pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=10)
+    return _optuna().create_study(pruner=pruner)

@@ -5,40 +5,44 @@ zero weights, which get no gradient. Shuffles and dropout come from each member'
 member learns the same alone as in any stack. This module needs only torch and numpy.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-Tensors = dict[str, Tensor]
+from cohortcast.models.training.batches import Batch, Indices, Rows, Tensors, largest, row_count
+
 # Dropout draws rows from a fixed table of masks, which is far cheaper than fresh random numbers.
 MASK_ROWS = 4096
 # Adam's usual constants.
 _MEAN_BETA, _SQUARE_BETA, _EPSILON = 0.9, 0.999, 1e-8
-# torch 2.7 has no public way to ask a CPU about bfloat16.
-BFLOAT16_CHECKS = ("_is_avx512_bf16_supported", "_is_amx_tile_supported")
 
 
 class Network:
-    """One member. A subclass sets `weights` and `dropouts`, and writes `loss`."""
+    """One member, whose `data` is on the host. A subclass sets `weights` and `dropouts`, and writes `loss`."""
 
     optimiser: ClassVar[str]  # sgd, adam or adamw
+    # How many rows go through `output` together.
+    rows_at_once: ClassVar[int] = 1 << 13
 
     def __init__(self, data: Tensors, params: dict, seed: int | Sequence[int]) -> None:
         self.data, self.params = data, params
-        self.rows = len(next(iter(data.values())))
+        self.rows = row_count(data)
         self.random = np.random.default_rng(seed)
         self.weights: Tensors = {}
         self.moments: list[Tensors] = []
         # The rate of each place where dropout applies.
         self.dropouts: list[float] = []
         self.epoch = self.updates = 0
-        # Whether its products are large enough to gain from a narrower number format.
-        self.wide = True
+
+    @staticmethod
+    def is_wide(params: dict) -> bool:
+        """Whether its products are large enough to gain from a narrower number format."""
+        return True
 
     def uniform(self, fan_in: int, *shape: int) -> Tensor:
         """PyTorch's default start for a linear layer."""
@@ -53,7 +57,7 @@ class Network:
 
     def draw(self, count: int) -> np.ndarray:
         """Rows at random, each in proportion to its `chance`."""
-        chance = self.data["chance"].cpu().double().numpy()
+        chance = self.data["chance"].double().numpy()
         return self.random.choice(self.rows, count, p=chance / chance.sum())
 
     def rates(self, steps: int) -> np.ndarray:
@@ -66,9 +70,30 @@ class Network:
         return 4 * (6 * sum(weight.numel() for weight in self.weights.values()) + 4 * self.params["batch"] * widths)
 
     @staticmethod
-    def loss(stack: "Stack", batch: Tensors, present: Tensor) -> Tensor:
-        """Each member's loss. Tensors are (member, row, ...), and `present` is 0 in padding rows."""
+    def indices(tables: Sequence[Tensors], chosen: Sequence[np.ndarray]) -> Indices:
+        """What a batch of these rows needs besides their columns."""
+        return {}
+
+    @staticmethod
+    def loss(stack: "Stack", batch: Batch) -> Tensor:
+        """Each member's loss."""
         raise NotImplementedError
+
+    @staticmethod
+    def output(weights: Tensors, params: Sequence[dict], batch: Batch) -> Tensor:
+        """The members' forecasts, as (member, row, ...)."""
+        raise NotImplementedError
+
+    @classmethod
+    @torch.no_grad()
+    def outputs(
+        cls, weights: Tensors, params: Sequence[dict], rows: Rows, tables: Sequence[Tensors]
+    ) -> list[np.ndarray]:
+        """Each member's output for the whole of its table, read back once."""
+        orders = [np.arange(row_count(table)) for table in tables]
+        batches = rows.batches(tables, orders, cls.rows_at_once, cls.indices)
+        found = torch.cat([cls.output(weights, params, batch) for batch in batches], 1).cpu().numpy()
+        return [own[: len(order)] for own, order in zip(found, orders, strict=True)]
 
 
 class _Factors(NamedTuple):
@@ -105,35 +130,63 @@ def linear(weights: Tensors, name: str, inputs: Tensor) -> Tensor:
 class Stack:
     """Members of one kind and depth. Their weights and moments become views into this stack's tensors."""
 
-    def __init__(self, members: Sequence[Network], precision: str = "float32") -> None:
+    def __init__(self, members: Sequence[Network], rows: Rows | None = None, precision: str = "float32") -> None:
         first = members[0]
-        self.members, self.device = members, next(iter(first.data.values())).device
-        self._shapes = {name: _largest([member.weights[name] for member in members]) for name in first.weights}
-        self._flat = self._gather([member.weights for member in members])
+        self.members, self._rows = list(members), rows or Rows([member.data for member in members])
+        # Members that stand still until another takes their seat.
+        self.finished: set[Network] = set()
+        self.device = self._rows.device
+        self._shapes = {name: largest([member.weights[name] for member in members]) for name in first.weights}
+        size = sum(rows * columns for rows, columns in self._shapes.values())
+        self._flat, self._gradient, *self._moments = (
+            torch.empty(len(members), size, device=self.device) for _ in range(3 if first.optimiser == "sgd" else 4)
+        )
         # The products may use a narrower copy of the weights; the optimiser always works in float32.
-        self._working = self._flat.to(getattr(torch, precision if first.wide else "float32"))
+        self._working = self._flat.to(getattr(torch, precision if first.is_wide(first.params) else "float32"))
         self.weights = {name: view.requires_grad_() for name, view in self._views(self._working).items()}
-        self._gradient = torch.empty_like(self._flat)
         self._gradients = list(self._views(self._gradient).values())
-        count = 1 if first.optimiser == "sgd" else 2
-        for member in members:
-            zeros = {name: torch.zeros_like(weight) for name, weight in member.weights.items()}
-            member.moments = member.moments or [dict(zeros) for _ in range(count)]
-        self._moments = [self._gather([member.moments[k] for member in members]) for k in range(count)]
-        tables = {id(member.data): member.data for member in members}
-        starts = np.cumsum([0, *(len(next(iter(data.values()))) for data in tables.values())])
-        self._starts = [starts[list(tables).index(id(member.data))] for member in members]
-        self._data = {name: _concatenate([data[name] for data in tables.values()]) for name in first.data}
-        self._drop_rates = tuple(sorted({rate for member in members for rate in member.dropouts}))
-        self._settings: Tensors = {}
+        self._drop_rates: tuple[float, ...] = ()
+        self._constants: Tensors = {}
         self._mask_rows = torch.empty(0)
+        for place, member in enumerate(members):
+            self._seat(place, member)
+
+    def seat(self, member: Network) -> bool:
+        """Put a newcomer in a finished member's seat, if there is one that it fits."""
+        fits = all(np.less_equal(own.shape, self._shapes[name]).all() for name, own in member.weights.items())
+        if not (fits and self.finished):
+            return False
+        place = min(map(self.members.index, self.finished))
+        self.finished.remove(self.members[place])
+        self._seat(place, member)
+        return True
+
+    @torch.no_grad()
+    def _seat(self, place: int, member: Network) -> None:
+        """Copy a member's tensors into its row of the stack's, and point it at them."""
+        zeros = {name: torch.zeros_like(weight) for name, weight in member.weights.items()}
+        member.moments = member.moments or [dict(zeros) for _ in self._moments]
+        for flat, tensors in zip([self._flat, *self._moments], [member.weights, *member.moments], strict=True):
+            flat[place] = 0
+            for name, view in self._views(flat).items():
+                tensors[name] = view[place, : tensors[name].shape[0], : tensors[name].shape[1]].copy_(tensors[name])
+        self._working[place] = self._flat[place]
+        self.members[place], self._constants = member, {}
+        self._drop_rates = tuple(sorted({*self._drop_rates, *member.dropouts}))
+
+    def constant(self, name: str, values: ArrayLike) -> Tensor:
+        """Numbers that stay the same from step to step, uploaded once."""
+        if name not in self._constants:
+            self._constants[name] = self._flat.new_tensor(values)
+        return self._constants[name]
 
     def setting(self, name: str) -> Tensor:
         """A setting of every member, shaped to broadcast over (member, row, unit)."""
-        if name not in self._settings:
-            values = [float(member.params[name]) for member in self.members]
-            self._settings[name] = self._working.new_tensor(values).view(-1, 1, 1)
-        return self._settings[name]
+        return self.constant(name, [[[member.params[name]]] for member in self.members]).to(self._working.dtype)
+
+    def outputs(self, rows: Rows, tables: Sequence[Tensors]) -> list[np.ndarray]:
+        params = [member.params for member in self.members]
+        return self.members[0].outputs(self._views(self._flat), params, rows, tables)
 
     def mask(self, place: int, rows: int, width: int) -> Tensor | None:
         """This step's inverted-dropout mask for a place, or None if nobody drops anything there."""
@@ -146,26 +199,17 @@ class Stack:
     def train_epoch(self) -> None:
         first = self.members[0]
         size = first.params["batch"]
-        orders = [member.order() for member in self.members]
-        longest, counts = max(map(len, orders)), [-(-len(order) // size) for order in orders]
-        rows, present = np.zeros((len(orders), longest), np.int64), np.zeros((len(orders), longest), np.float32)
+        orders = [np.empty(0, int) if member in self.finished else member.order() for member in self.members]
+        counts = [-(-len(order) // size) for order in orders]
         masks = np.zeros((max(counts), len(orders), len(first.dropouts)), np.int64)
-        for m, (member, order) in enumerate(zip(self.members, orders, strict=True)):
-            rows[m], present[m, : len(order)] = self._starts[m], 1
-            rows[m, : len(order)] += order
+        for m, member in enumerate(self.members):
             masks[: counts[m], m] = member.random.integers(MASK_ROWS, size=(counts[m], len(member.dropouts)))
             masks[:, m] += np.array([2 * MASK_ROWS * self._drop_rates.index(rate) for rate in member.dropouts], int)
-        all_rows, all_present, all_masks, factors = (
-            torch.from_numpy(array).to(self.device) for array in (rows, present, masks, self._factors(counts))
-        )
-        leaves = list(self.weights.values())
-        for step in range(max(counts)):
-            chosen, self._mask_rows = all_rows[:, step * size : (step + 1) * size], all_masks[step]
-            batch = {
-                name: values.index_select(0, chosen.flatten()).unflatten(0, chosen.shape)
-                for name, values in self._data.items()
-            }
-            loss = first.loss(self, batch, all_present[:, step * size : (step + 1) * size])
+        all_masks, factors = (torch.from_numpy(array).to(self.device) for array in (masks, self._factors(counts)))
+        leaves, tables = list(self.weights.values()), [member.data for member in self.members]
+        for step, batch in enumerate(self._rows.batches(tables, orders, size, first.indices)):
+            self._mask_rows = all_masks[step]
+            loss = first.loss(self, batch)
             for own, gradient in zip(self._gradients, torch.autograd.grad(loss.sum(), leaves), strict=True):
                 own.copy_(gradient)
             self._update(self._gradient, _Factors(*factors[step]))
@@ -176,7 +220,8 @@ class Stack:
         """The members' `_Factors` in one array, as (step, factor, member, 1)."""
         factors = np.tile(np.array(_Factors(), np.float32)[:, None, None], (max(counts), 1, len(counts), 1))
         for m, (member, count) in enumerate(zip(self.members, counts, strict=True)):
-            factors[:count, :, m, 0] = np.column_stack(np.broadcast_arrays(*_Factors.of(member, count)))
+            if count:
+                factors[:count, :, m, 0] = np.column_stack(np.broadcast_arrays(*_Factors.of(member, count)))
         return factors
 
     @torch.no_grad()
@@ -198,76 +243,11 @@ class Stack:
         if self._working is not weights:
             self._working.copy_(weights)
 
-    def _gather(self, owned: list[Tensors]) -> Tensor:
-        """Copy the members' tensors into one (member, value) tensor, and point the members at their part."""
-        flat = torch.zeros(
-            len(owned), sum(rows * columns for rows, columns in self._shapes.values()), device=self.device
-        )
-        views = self._views(flat)
-        for m, tensors in enumerate(owned):
-            for name, tensor in tensors.items():
-                tensors[name] = views[name][m, : tensor.shape[0], : tensor.shape[1]].copy_(tensor)
-        return flat
-
     def _views(self, flat: Tensor) -> Tensors:
         parts = flat.split([rows * columns for rows, columns in self._shapes.values()], 1)
         return {
             name: part.unflatten(1, self._shapes[name]).detach() for name, part in zip(self._shapes, parts, strict=True)
         }
-
-
-class Trainer:
-    """Trains whichever networks it is given by one epoch, regrouping them only when they change."""
-
-    def __init__(self, precision: str = "float32") -> None:
-        self._precision = precision
-        self._stacks: dict[tuple[Network, ...], Stack] = {}
-
-    def train_epoch(self, networks: Sequence[Network]) -> None:
-        groups = list(_groups(networks))
-        self._stacks = {group: self._stacks[group] for group in groups if group in self._stacks}
-        for group in groups:
-            if group not in self._stacks:
-                self._stacks[group] = Stack(group, self._precision)
-            self._stacks[group].train_epoch()
-
-
-def _groups(networks: Sequence[Network]) -> Iterator[tuple[Network, ...]]:
-    """A GPU is best filled by padding; a CPU is bound by arithmetic, so there only equal shapes stack."""
-    families: dict[tuple, list[Network]] = {}
-    for network in networks:
-        device = next(iter(network.data.values())).device
-        shapes = [tuple(weight.shape) if device.type == "cpu" else 0 for weight in network.weights.values()]
-        families.setdefault((type(network), network.params["batch"], *shapes), []).append(network)
-    for family in families.values():
-        most = max(1, memory_budget(device) // max(network.working_bytes() for network in family))
-        for start in range(0, len(family), most):
-            yield tuple(family[start : start + most])
-
-
-def fastest_precision(device: str) -> str:
-    """bfloat16 on a CPU that multiplies it natively, which is several times faster. A GPU has TF32."""
-    native = any(hasattr(torch.cpu, check) and getattr(torch.cpu, check)() for check in BFLOAT16_CHECKS)
-    return "bfloat16" if device == "cpu" and native else "float32"
-
-
-@lru_cache
-def memory_budget(device: torch.device) -> int:
-    """The bytes that one stack may use. It decides how work is chunked, and nothing else."""
-    return torch.cuda.mem_get_info(device)[0] // 3 if device.type == "cuda" else 1 << 30
-
-
-@contextmanager
-def torch_settings(threads: int) -> Iterator[None]:
-    """Limit torch's threads and allow TF32 on a GPU, without changing either for the caller."""
-    before = torch.get_num_threads(), torch.backends.cuda.matmul.allow_tf32
-    torch.set_num_threads(threads)
-    torch.backends.cuda.matmul.allow_tf32 = True
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before[0])
-        torch.backends.cuda.matmul.allow_tf32 = before[1]
 
 
 @lru_cache(16)
@@ -276,16 +256,3 @@ def _masks(rates: tuple[float, ...], width: int, device: torch.device, dtype: to
     # Drawn column by column, so that a wider table starts with the narrower one.
     noise = torch.from_numpy(np.random.default_rng(0).random((width, MASK_ROWS), np.float32)).to(device).T
     return torch.cat([(noise >= rate) / (1 - rate) for rate in rates for _ in range(2)]).to(dtype).contiguous()
-
-
-def _largest(tensors: list[Tensor]) -> tuple[int, ...]:
-    return tuple(max(sizes) for sizes in zip(*(tensor.shape for tensor in tensors), strict=True))
-
-
-def _concatenate(tensors: list[Tensor]) -> Tensor:
-    if len(tensors) == 1:
-        return tensors[0]
-    joined = tensors[0].new_zeros(sum(map(len, tensors)), *_largest(tensors)[1:])
-    for part, tensor in zip(joined.split([len(tensor) for tensor in tensors]), tensors, strict=True):
-        part[tuple(slice(size) for size in tensor.shape)] = tensor
-    return joined
