@@ -152,7 +152,7 @@ def pet(study: Study, _: list[Path]) -> None:
     show("A PET phantom, at the scanner's resolution of 6 mm", rows)
 
 
-def study(_: Study, __: list[Path], people: int = 12) -> None:
+def study(_: Study, __: list[Path], people: int = 20) -> None:
     random, visits = np.random.default_rng(0), []
     with scratch_folder() as folder:
         for number in range(people):
@@ -169,7 +169,7 @@ def study(_: Study, __: list[Path], people: int = 12) -> None:
         columns = ["participant_id", "month", "diagnosis", "age"]
         pd.DataFrame(visits, columns=columns).to_csv(folder / "v.csv", index=False)
         cohortcast.ingest("table", folder / "v.csv", "c", simulated=True, db=folder / "cohortcast.duckdb")
-        command = [*COMMAND, "preprocess", "bids", "out", "--voxel-size", "2", "--workers", "1"]
+        command = [*COMMAND, "preprocess", "bids", "out", "--workers", "1"]
         times = [
             timed(f"{people} T1 and {people} FDG scans", command, folder),
             timed("The same again", command, folder),
@@ -187,7 +187,7 @@ def study(_: Study, __: list[Path], people: int = 12) -> None:
                 | {"of the 200 lowest weights, within 5 mm of the region": place.flat[values.argsort()[:200]].mean()}
                 | {"by chance": place.sum() / (values != 0).sum()}
             )
-    show(f"A study of {people} people, in voxels of 2 mm", rows)
+    show(f"A study of {people} people", rows)
     show("Its preprocessing", times)
 
 
