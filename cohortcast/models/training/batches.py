@@ -42,11 +42,11 @@ class Rows:
             rows = padded([self._starts[id(table)] + own for table, own in zip(tables, chosen, strict=True)])
             steps.append({"rows": rows, "present": padded([*map(np.ones_like, chosen)]), **indexer(tables, chosen)})
         for on_host, indices in zip(steps, self._uploaded(steps), strict=True):
-            rows = indices.pop("rows")
+            taken = indices.pop("rows")
             batch = Batch(indices, present=indices["present"].float())
             batch.on_host = on_host
             for name, column in self._columns.items():
-                batch[name] = column.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+                batch[name] = column.index_select(0, taken.flatten()).unflatten(0, taken.shape)
             yield batch
 
     def _uploaded(self, steps: list[Indices]) -> Iterator[Tensors]:
