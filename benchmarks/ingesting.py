@@ -12,10 +12,7 @@ import numpy as np
 import pandas as pd
 from common import COMMAND, SHARED, ingest_simulated, measured, scratch_folder, seconds, show
 
-LIBRARIES = (
-    "import alembic.command, click, duckdb, duckdb_sqlalchemy, filelock, jinja2, pandas, pandera.pandas, "
-    "pyarrow.csv, pydantic"
-)
+LIBRARIES = "import click, duckdb, filelock, jinja2, pandas, pyarrow.csv, pydantic"
 # Runs in a fresh process, and reports the work's seconds and memory apart from those of starting up.
 PROBE = """
 import json, resource, time
@@ -108,14 +105,14 @@ def widen(frame: pd.DataFrame, columns: int, values: list[str], path: Path) -> N
         file.writelines(f"{line},{filler[n % 2000]}\n" for n, line in enumerate(lines))
 
 
-def wide_files(folder: Path) -> dict[str, Path]:
+def wide_files(folder: Path, seed: int = 32) -> dict[str, Path]:
     from cohortcast.simulate import simulate_cohort, write_export
 
-    write_export("adni", simulate_cohort("adni", scale=0.81, seed=32), folder / "adni")
+    write_export("adni", simulate_cohort("adni", scale=0.81, seed=seed), folder / "adni")
     merged = pd.read_csv(next(folder.glob("adni/ADNIMERGE*"))).assign(D1=1, D2=0)
     decimals = [f"{value:.5g}" for value in np.random.default_rng(0).lognormal(3, 3, 1000)]
     widen(merged, 1900, decimals + [" "] * 500 + [""] * 500, folder / "TADPOLE_D1_D2.csv")
-    truth = simulate_cohort("macc", scale=65.3, seed=32)
+    truth = simulate_cohort("macc", scale=65.3, seed=seed)
     nacc = {
         "NACCID": "NACC" + truth["participant_id"].str.zfill(6),
         "NACCVNUM": truth.groupby("participant_id").cumcount() + 1,

@@ -1,3 +1,4 @@
+import gzip
 import os
 import stat
 import subprocess
@@ -13,6 +14,7 @@ import cohortcast
 from cohortcast import UserError
 from cohortcast.schema import store
 from cohortcast.schema.tables import metadata
+from cohortcast.schema.upgrading import write_empty
 
 ONE_VISIT = "participant_id,month,mmse\na,0,29\n"
 CONSTRAINTS = "SELECT table_name, constraint_text FROM duckdb_constraints() WHERE table_name <> 'alembic_version'"
@@ -30,6 +32,32 @@ def test_migrations_and_table_definitions_agree(space):
     with engine_for(space.folder / "defined.duckdb").begin() as connection:
         metadata.create_all(connection)
         assert sorted(connection.exec_driver_sql(CONSTRAINTS).fetchall()) == migrated
+
+
+def test_a_new_database_is_what_the_migrations_make(space, new_space):
+    migrated = new_space()
+    write_empty(migrated.db)
+    migrated.db.write_bytes(gzip.decompress(migrated.db.read_bytes()))
+    for query in (
+        "FROM alembic_version",
+        "SELECT sql, comment, estimated_size FROM duckdb_tables()",
+        "SELECT sql, comment FROM duckdb_views() WHERE NOT internal",
+        "SELECT table_name, column_name, comment FROM duckdb_columns() WHERE NOT internal",
+    ):
+        stale = set(space.rows(query)) ^ set(migrated.rows(query))
+        assert not stale, "run: python -m cohortcast.schema.upgrading"
+
+
+@pytest.mark.parametrize("copied", [0, 5000])
+def test_a_write_goes_on_where_the_systems_own_copy_fails(space, monkeypatch, copied):
+    def stop(source, target, _):
+        os.write(target, os.read(source, copied))
+        raise OSError("not supported")
+
+    space.table(ONE_VISIT)
+    monkeypatch.setattr(os, "copy_file_range", stop, raising=False)
+    space.table(ONE_VISIT, cohort="d")
+    assert space.one("SELECT count(*) FROM timepoints") == 2
 
 
 def test_every_table_view_and_column_has_a_comment(space):
@@ -174,8 +202,8 @@ def test_a_write_removes_dead_writers_drafts_and_nothing_of_the_users(space):
     assert [path.suffix for path in space.folder.glob("*.draft*")] == [".txt"]
 
 
-def test_a_write_with_nothing_to_migrate_loads_no_sqlalchemy(space):
-    script = (
-        "import sys; from cohortcast.schema import store\nwith store.write(None): print('sqlalchemy' in sys.modules)"
-    )
+def test_an_ingest_into_a_new_database_loads_no_sqlalchemy(space):
+    space.db.unlink()
+    space.write("a.csv", ONE_VISIT)
+    script = "import sys, cohortcast; cohortcast.ingest('table', 'a.csv', 'c'); print('sqlalchemy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], cwd=space.folder, text=True) == "False\n"

@@ -1,5 +1,7 @@
 """The command line. It only parses and prints: each command calls the Python verb of the same name."""
 
+import atexit
+import gc
 import sys
 
 import click
@@ -12,6 +14,8 @@ from cohortcast.errors import UserError
 
 
 def main() -> None:
+    # Searching all the libraries' objects for garbage at the exit is a tenth of a small command.
+    atexit.register(gc.freeze)
     try:
         cli()
     except UserError as error:

@@ -1,10 +1,12 @@
 """The group of commands, and the options that several of them share."""
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
 import click
 
+import cohortcast
 from cohortcast.console import printing
 
 option, argument = click.option, click.argument
@@ -22,6 +24,16 @@ def cli() -> None:
 def command(function: Callable[..., Any]) -> click.Command:
     with_db = option("--db", metavar="PATH", help="The database.  [default: COHORTCAST_DB, or cohortcast.duckdb]")
     return with_db(cli.command()(function))
+
+
+def imported(verb: str) -> Callable[..., Any]:
+    """A verb whose start-up matters. Imports make no garbage, and looking for some takes a fifth of their time."""
+    gc.disable()
+    try:
+        return getattr(cohortcast, verb)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def show(result: object, next_step: str = "") -> None:

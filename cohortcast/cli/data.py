@@ -9,6 +9,7 @@ import cohortcast
 from cohortcast.cli.common import (
     argument,
     command,
+    imported,
     option,
     show,
 )
@@ -69,7 +70,7 @@ def ingest(**arguments: Any) -> None:
     """
     cohort = shlex.quote(arguments["cohort"])
     show(
-        cohortcast.ingest(**arguments),
+        imported("ingest")(**arguments),
         f"cohortcast benchmark --train {cohort}, or forecast --cohort {cohort} --from FILE",
     )
 
@@ -77,7 +78,7 @@ def ingest(**arguments: Any) -> None:
 @command
 def refresh(db: str | None) -> None:
     """Re-read the sources that changed, and renew the forecasts that they affect."""
-    show(cohortcast.refresh(db=db))
+    show(imported("refresh")(db=db))
 
 
 @command

@@ -9,7 +9,7 @@ import pandas as pd
 
 from cohortcast.errors import UserError, require_known, require_name, some
 from cohortcast.schema import store
-from cohortcast.schema.catalogue import CATALOGUE, COVARIATES, SETTINGS
+from cohortcast.schema.catalogue import CATALOGUE, COVARIATES, FORECAST_TABLES, SETTINGS
 from cohortcast.schema.expressions import checked_sql
 from cohortcast.schema.measures import all_measures, levels_of, sql_types, with_measures
 from cohortcast.schema.store import Connection
@@ -202,9 +202,6 @@ def _replace_members(con: Connection, name: str, members: pd.DataFrame) -> None:
         [name],
     )
     con.unregister("_moved")
-    # This loads SQLAlchemy, which those who only read selections need not wait for.
-    from cohortcast.schema.run_tables import FORECAST_TABLES
-
     key = "(run, model, cohort, participant_id)"
     unwanted = f"FROM stale_forecasts ANTI JOIN ({render('followed', people='stale_forecasts')}) USING {key}"
     for table in (*FORECAST_TABLES, "stale_forecasts"):

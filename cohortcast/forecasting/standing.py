@@ -23,8 +23,8 @@ from cohortcast.forecasting.withholding import withhold
 from cohortcast.models.task import Task
 from cohortcast.models.training_scale import Factors, factors_by_person, find_rescaling, on_own_scale, on_training_scale
 from cohortcast.schema import store
-from cohortcast.schema.catalogue import DAYS_PER_MONTH
-from cohortcast.schema.run_tables import FORECAST_TABLES, PREDICTED
+from cohortcast.schema.catalogue import DAYS_PER_MONTH, FORECAST_TABLES
+from cohortcast.schema.run_tables import PREDICTED
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
 

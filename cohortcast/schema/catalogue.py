@@ -12,6 +12,7 @@ DAYS_PER_MONTH = 30.4375
 DIAGNOSES = ("CN", "MCI", "DEM")
 # The horizons at which risks of dementia are stored and scored.
 RISK_YEARS = (1, 3, 5, 10)
+FORECAST_TABLES = ("forecasts", "other_forecasts", "risk_forecasts")
 # The prefix of a column that holds a measure beyond the catalogue, which keeps its name apart from ours.
 MARKER = "marker_"
 MARKER_NAME = re.compile(r"[a-z][a-z0-9_]{0,62}")

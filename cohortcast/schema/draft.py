@@ -1,16 +1,22 @@
 """The copy that a writer changes, and the rename that publishes it."""
 
+import gzip
 import os
 import re
 import shutil
+import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import IO
 
 import duckdb
 
 from cohortcast.errors import UserError
 from cohortcast.schema import access
 from cohortcast.schema.connections import UNLOGGED, Connection, literal, scratch, use
+
+# What the migrations make of no file, which would take longer than a small ingest. See `upgrading.write_empty`.
+EMPTY = Path(__file__).with_name("empty_database.gz")
 
 
 class Draft:
@@ -24,14 +30,15 @@ class Draft:
         self._seen = self._signature()
 
     def begin(self, held: ExitStack) -> None:
-        """Copy the database, if there is one. Its descriptor stays open until `held` is closed."""
+        """Copy the database, or else the empty one. Its descriptor stays open until `held` is closed."""
         self.discard()
         access.make_folder(self.folder, self.live)
-        if self.live.exists():
-            source = held.enter_context(self.live.open("rb"))
-            access.create(self.path, self.live)
-            with self.path.open("wb") as target:
-                shutil.copyfileobj(source, target, 1 << 22)
+        access.create(self.path, self.live)
+        with self.path.open("wb") as target:
+            if self.live.exists():
+                _copy(held.enter_context(self.live.open("rb", buffering=0)), target)
+            else:
+                target.write(gzip.decompress(EMPTY.read_bytes()))
 
     def open_on(self, con: Connection) -> None:
         use(con, self.path, UNLOGGED)
@@ -83,3 +90,13 @@ class Draft:
     def _signature(self) -> tuple[object, ...]:
         status = self.live.stat() if self.live.exists() else None
         return (status and (status.st_ino, status.st_mtime_ns, status.st_size), Path(f"{self.live}.wal").exists())
+
+
+def _copy(source: IO[bytes], target: IO[bytes]) -> None:
+    """Btrfs, XFS and ZFS share the blocks, and a file server copies them on its own side."""
+    if sys.platform == "linux":
+        # Where the system cannot, or stops early, the plain copy goes on from the same place.
+        with suppress(OSError, AttributeError):
+            while os.copy_file_range(source.fileno(), target.fileno(), 1 << 30):
+                pass
+    shutil.copyfileobj(source, target, 1 << 22)

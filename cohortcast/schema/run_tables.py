@@ -41,7 +41,6 @@ def _found() -> list[sa.Column]:
 PREDICTED = [predicted.name for predicted in _predicted()]
 # The paper's numeric targets have columns of their own in those tables. Any other has rows in a table beside each.
 OWN_COLUMNS = list(L2C_TARGETS)
-FORECAST_TABLES = ("forecasts", "other_forecasts", "risk_forecasts")
 VALUE = {
     "target": "The measure that is forecast",
     "value": "The forecast",

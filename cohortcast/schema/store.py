@@ -125,7 +125,7 @@ def write(db: Database, *, rewrite: bool = False) -> Iterator[Connection]:
         held.callback(draft.discard)
         # Our read lock keeps other writers out. Closing any descriptor of the file would release it,
         # so all stay open until after the rename. Windows cannot rename over an open file.
-        found = _open(live.enter_context(scratch()), path) if path.exists() else None
+        found = _open(live.enter_context(scratch()), path) if path.exists() else REVISIONS[-1]
         draft.begin(live)
         if os.name == "nt":
             live.close()

@@ -1,17 +1,23 @@
-"""Running the migrations on a draft of the database."""
+"""Running the migrations on a draft of the database.
 
+After a change to a migration or a view, run: python -m cohortcast.schema.upgrading
+"""
+
+import gzip
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 
 from cohortcast.errors import UserError
-from cohortcast.schema.connections import OFFLINE, Connection
-from cohortcast.schema.draft import Draft
+from cohortcast.schema.connections import OFFLINE, Connection, scratch
+from cohortcast.schema.draft import EMPTY, Draft
+from cohortcast.schema.rewrite import copy_database
 from cohortcast.schema.user_objects import indexes_set_aside, require_free_names
 from cohortcast.schema.views import create_views
 
@@ -27,6 +33,16 @@ def upgrade(draft: Draft, found: str | None) -> None:
             # A renamed column breaks its views silently, so they are always made afresh.
             create_views(connection)
         con.execute("CHECKPOINT")
+
+
+def write_empty(target: Path) -> None:
+    """Write what every new database starts as."""
+    with TemporaryDirectory() as folder:
+        upgrade(draft := Draft(Path(folder, "empty.duckdb")), None)
+        with scratch() as con:
+            # A copy has none of the free blocks that the migrations leave.
+            copy_database(con, draft.path, draft.live)
+        target.write_bytes(gzip.compress(draft.live.read_bytes(), mtime=0))
 
 
 @contextmanager
@@ -52,3 +68,7 @@ def _connected(draft: Draft) -> Iterator[tuple[sa.Connection, Connection]]:
                 "name. Nothing has changed. Rename yours in a DuckDB client."
             ) from None
         raise error.orig or error from None
+
+
+if __name__ == "__main__":
+    write_empty(EMPTY)

@@ -2,10 +2,9 @@
 
 from cohortcast.errors import UserError
 from cohortcast.schema import store
-from cohortcast.schema.catalogue import FATE_FIELDS, L2C_MEASURES, PERSON_FIELDS, SETTINGS
+from cohortcast.schema.catalogue import FATE_FIELDS, FORECAST_TABLES, L2C_MEASURES, PERSON_FIELDS, SETTINGS
 from cohortcast.schema.definitions import stored_definitions, work_out
 from cohortcast.schema.merging import MERGED_TABLES, merge, temporary
-from cohortcast.schema.run_tables import FORECAST_TABLES, OWN_COLUMNS, PREDICTED, VALUE
 from cohortcast.schema.scales import convert
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
@@ -49,6 +48,9 @@ def _follow_forecasts(con: Connection) -> None:
     temporary(con, "outdated", f"SELECT * EXCLUDE (selection) FROM ({render('followed', people=people)})")
     if not store.column(con, "SELECT 1 FROM outdated LIMIT 1"):
         return
+    # This loads SQLAlchemy, which most ingests need not wait for.
+    from cohortcast.schema.run_tables import OWN_COLUMNS, PREDICTED, VALUE
+
     others = store.column(con, "(SELECT 1 FROM other_forecasts UNION ALL SELECT 1 FROM other_monitoring) LIMIT 1")
     con.execute(render("monitor", columns=PREDICTED, own_columns=OWN_COLUMNS, other_columns=others and list(VALUE)))
     con.execute("INSERT OR IGNORE INTO stale_forecasts FROM outdated")

@@ -17,9 +17,8 @@ from cohortcast.etl.loading.withdrawals import (
     remember_origins,
 )
 from cohortcast.schema import store
-from cohortcast.schema.run_tables import FORECAST_TABLES
+from cohortcast.schema.catalogue import FORECAST_TABLES
 from cohortcast.schema.store import Connection
-from cohortcast.schema.tables import metadata
 
 _OF_SOURCES = ("stored_records", "data_issues", "unread", "declared_measures", "source_files", "sources")
 _OF_FORECASTS = (
@@ -121,8 +120,15 @@ def withdraw_people(con: Connection, cohort: str, ids: list[str]) -> None:
     )
 
 
+def _our_tables() -> dict[str, list[str]]:
+    """Each table's columns. This loads SQLAlchemy, which an ingest need not wait for."""
+    from cohortcast.schema.tables import metadata
+
+    return {name: table.columns.keys() for name, table in metadata.tables.items()}
+
+
 def _personal_tables() -> list[str]:
-    return [table.name for table in metadata.tables.values() if "participant_id" in table.columns]
+    return [name for name, columns in _our_tables().items() if "participant_id" in columns]
 
 
 def _everyone() -> str:
@@ -180,7 +186,7 @@ def users_tables_with(con: Connection, ids: list[str]) -> list[str]:
         WHERE database_name = current_database() AND NOT (schema_name = 'main' AND list_contains($1, table_name))
             AND (data_type ~ '.*(VARCHAR|ENUM|JSON).*' OR column_name ~ '(?i).*(id|subj|part|pat|person).*')
         ORDER BY ALL""",
-        [[*metadata.tables, "alembic_version"]],
+        [[*_our_tables(), "alembic_version"]],
     )
     found = []
     for schema, table, column in columns.fetchall():
