@@ -109,7 +109,9 @@ def one_percent(releases: dict[str, Path], root: Path) -> None:
         build = ["ingest table inbox --cohort c", "forecast --cohort c --from model.zip"]
         prepare(code, folder, *build)
         new_visits(truth, inbox / "week2.csv")
-        rebuild = "c.ingest('table', 'inbox', 'c', db='new.duckdb'); c.forecast('c', from_='model.zip', db='new.duckdb')"
+        rebuild = (
+            "c.ingest('table', 'inbox', 'c', db='new.duckdb'); c.forecast('c', from_='model.zip', db='new.duckdb')"
+        )
         commands = {"refresh": Job(code, folder, ("refresh",))}
         commands["rebuild"] = Job(code, folder, tuple(f"{command} --db new.duckdb" for command in build))
         compare(f"New visits for 1%, {release}, from the command line", commands, 3)

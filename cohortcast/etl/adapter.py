@@ -13,6 +13,7 @@ from cohortcast.etl.files.listing import TABLES, Export, list_files
 from cohortcast.etl.files.sheets import Header, read_body
 from cohortcast.etl.labels import declared
 from cohortcast.etl.mapping import Mapping, Option, Table
+from cohortcast.etl.memos import digest
 from cohortcast.etl.recognition import Recognition, Survey
 from cohortcast.etl.redcap import repeat_columns
 from cohortcast.etl.rows import CELL, Rows, Shape, has_any
@@ -22,6 +23,7 @@ from cohortcast.etl.waves import apply_waves, by_wave, gaps_in, joined
 from cohortcast.schema.catalogue import CATALOGUE, MARKER, TIMES, VISIT_FIELDS
 
 __all__ = ["Adapter", "MappingAdapter", "Survey", "read_table"]
+_NO_ROWS = pd.DataFrame()
 
 
 class Adapter:
@@ -78,8 +80,12 @@ class MappingAdapter(Adapter):
         waiting: dict[int, Sheet] = {}
         export.dates.all_seen = len(jobs) == 1
         tables = [_fitted(self.mapping.tables[name], header, export) for name, header in jobs]
+        layouts = self._layouts(jobs)
         for at, ((name, header), waves) in enumerate(zip(jobs, tables, strict=True)):
             table = joined(waves)
+            if (memo := export.memos.get(header.name)) and memo.layout == layouts.get(header.name):
+                read[at] = _as_stored(name, table, header, export)
+                continue
             positions = used_columns(table, header, export)
             sheet = Sheet(
                 header, read_body(header, positions, export.encoding, keep_overlong=table.keep_overlong), export
@@ -90,12 +96,26 @@ class MappingAdapter(Adapter):
                 waiting[at] = sheet
         export.dates.all_seen = True
         read |= {at: self._apply(jobs[at][0], tables[at], sheet) for at, sheet in waiting.items()}
+        for at, (_, header) in enumerate(jobs):
+            read[at].layout = layouts.get(header.name, "")
         return [read[at] for at in range(len(jobs))]
+
+    def _layouts(self, jobs: list[tuple[str, Header]]) -> dict[str, str]:
+        """A hash of all that each header says, with its dictionary. There is none if files bear on each other."""
+        is_wide = any(table.is_wide for table in self.mapping.tables.values())
+        if type(self) is not MappingAdapter or self.mapping.drop_empty_visits or is_wide:
+            return {}
+        layouts: dict[str, str] = {}
+        for name, header in jobs:
+            layouts[header.name] = digest(
+                layouts.get(header.name), name, header.names, header.variables, header.aliases
+            )
+        return layouts
 
     def _apply(self, name: str, waves: list[Table], sheet: Sheet) -> Rows:
         table, written = joined(waves), self.mapping.tables[name]
         rows = apply_waves(name, written, waves, sheet) if written.is_wide else apply_table(name, table, sheet)
-        rows.shapes = [shape_of(name, table, sheet.header, sheet.export)]
+        rows.shapes, rows.proved = [shape_of(name, table, sheet.header, sheet.export)], sheet.proven
         if written.is_wide:
             rows.shapes[0].gaps = gaps_in(waves, sheet)
         if table.people and (times := [name for name in TIMES if name in rows.frame]):
@@ -108,6 +128,22 @@ class MappingAdapter(Adapter):
         if absent and len(self.mapping.tables) > 1:
             rows.notes.append(f"{sheet.name} has no column for: {some(absent, 12)}.")
         return rows
+
+
+def _as_stored(name: str, table: Table, header: Header, export: Export) -> Rows:
+    """All that reading a stored file's table would give, except for its rows and their issues."""
+    memo = export.memos[header.name]
+    export.dates.proven.update(memo.proved)
+    return Rows(
+        _NO_ROWS,
+        table=name,
+        shapes=[shape_of(name, table, header, export)],
+        unread=memo.unread,
+        notes=memo.notes[name],
+        measures={field: table.measure(field) for field in memo.fields[name] if field.startswith(MARKER)},
+        proved=set(memo.proved),
+        is_stored=True,
+    )
 
 
 def _fitted(table: Table, header: Header, export: Export) -> list[Table]:

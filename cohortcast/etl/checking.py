@@ -24,6 +24,7 @@ from cohortcast.schema.catalogue import (
 )
 from cohortcast.schema.measures import own_measure
 
+IN_THE_FUTURE = "a date in the future"
 _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 _DATES = [name for name, measure in CATALOGUE.items() if measure.kind == "date" or measure.partial_date]
 
@@ -49,7 +50,7 @@ def checked(rows: Rows) -> tuple[pd.DataFrame, pd.DataFrame]:
     for name in (name for name in _DATES if name in frame):
         # A day's grace, for a visit in a time zone that is ahead of this one.
         if (future := pd.to_datetime(frame[name], format="ISO8601") > pd.Timestamp(date.today() + timedelta(1))).any():
-            report(name, frame[name][future], "a date in the future", "bad_cell")
+            report(name, frame[name][future], IN_THE_FUTURE, "bad_cell")
             frame[name] = frame[name].mask(future)
     if "age_is_bound" in frame and (unplaced := _only_bounds(frame)).any():
         report("age", frame["age"][unplaced], "only a bound, which cannot tell this person's visits apart", "bad_cell")

@@ -67,6 +67,10 @@ class Rows:
     measures: dict[str, Measure] = field(default_factory=dict)
     # How often each pattern among a rule's codes matched each text.
     matched: Counter[tuple[str, str]] = field(default_factory=Counter)
+    # For a `Memo`, if they rest on one file alone. With `is_stored` that was not read, and the frame is empty.
+    layout: str = ""
+    proved: set[str] = field(default_factory=set)
+    is_stored: bool = False
 
     def keep(self, wanted: pd.Series | np.ndarray, why: str | None = "the adapter leaves them out") -> None:
         """Leave out the other rows, and the issues of their cells. With no `why`, they have served another row."""

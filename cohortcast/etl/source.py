@@ -19,6 +19,7 @@ from cohortcast.etl.checking import checked
 from cohortcast.etl.files.ignoring import IGNORED, Ignoring
 from cohortcast.etl.files.listing import LAB_FILES, TABLES, DateHabits, Export, File, list_files, sort_files
 from cohortcast.etl.loading.derive import RULES
+from cohortcast.etl.memos import Memo, digest
 from cohortcast.etl.plug_ins import read_with_plug_in
 from cohortcast.etl.registry import get_adapter
 from cohortcast.etl.rows import Rows, Shape
@@ -54,12 +55,15 @@ class Settings:
 
 
 class Checked(NamedTuple):
-    """One table's rows after the checks, and the fields that it has columns for."""
+    """One table's rows after the checks, the fields that it has columns for, and the files that gave the rows."""
 
     table: str
     records: pd.DataFrame
     issues: pd.DataFrame
     fields: set[str]
+    files: list[str]
+    # If so, its one file was not read, and its rows and issues are those of the last reading.
+    is_stored: bool = False
 
 
 class Source:
@@ -90,6 +94,7 @@ class Source:
         # What the patterns among a mapping's codes matched. These quote cells, so they are shown but not stored.
         self.matches: list[str] = []
         self.date_order: str | None = None
+        self.memos: dict[str, Memo] = {}
 
     def _keep_lab_files_out(self, db: Path) -> list[str]:
         """What lay unread in a source stays so, and only the files that arrive from now on are read."""
@@ -118,15 +123,23 @@ class Source:
     @cached_property
     def fingerprint(self) -> str:
         """Equal for two sources that must give the same rows, wherever they lie."""
-        settings = asdict(self.settings) | {"strict": None, "scans": None}
-        parts = [RULES, self.adapter.version or self.adapter_name, settings, [file.sha256 for file in self.files]]
+        parts = [*self._terms(), [file.sha256 for file in self.files]]
         if self.path.is_dir() or len(self.files) > 1:
             # A name can say whose rows they are, and a file that cannot be opened must still be named to the user.
             parts.append([file.name for file in self.files] + [part.file for part in self._others])
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
-    def read(self, usual_date_orders: set[str]) -> None:
-        given = self.settings
+    def _terms(self) -> list[object]:
+        settings = asdict(self.settings) | {"strict": None, "scans": None}
+        return [RULES, self.adapter.version or self.adapter_name, settings]
+
+    def read(self, usual_date_orders: set[str], memos: dict[str, Memo] | None = None) -> None:
+        """The files that are as their `memos` of the last reading say are not read again."""
+        given, terms = self.settings, digest(self._terms())
+
+        def content(name: str) -> str:
+            return digest(terms, (file := self.file_of(name)) and file.sha256)
+
         dates = DateHabits(set(filter(None, [given.date_order, given.date_origin])), remembered=usual_date_orders)
         export = Export(
             self.path,
@@ -138,23 +151,34 @@ class Source:
             self.ignoring,
             [*self.notes],
             [*self._others],
+            {name: memo for name, memo in (memos or {}).items() if memo.content == content(name)},
         )
-        matched = Counter[tuple[str, str]]()
         with ThreadPoolExecutor(1) as pool:
             hashing = pool.submit(lambda: self.fingerprint)
-            for rows in self._adapted(export):
-                self.tables.append(Checked(rows.table, *checked(rows), set(rows.frame)))
-                self.shapes += rows.shapes
-                self.measures += rows.measures.values()
-                export.notes += rows.notes
-                export.unread += rows.unread
-                matched.update(rows.matched)
+            adapted = self._adapted(export)
+            orders = (dates.given & set(DATE_ORDERS)) or (dates.proven & set(DATE_ORDERS)) or usual_date_orders
+            conventions = sorted(orders) + sorted(dates.proven)
+            if any(memo.dates != conventions for memo in export.memos.values()):
+                # Doubtful dates may now be read otherwise, or not at all.
+                return self.read(usual_date_orders)
+            self.tables = [_checked(rows, export) for rows in adapted]
             hashing.result()
+        self.shapes = [shape for rows in adapted for shape in rows.shapes]
+        self.measures = [measure for rows in adapted for measure in rows.measures.values()]
+        self.memos, matched = {}, Counter[tuple[str, str]]()
+        for rows, table in zip(adapted, self.tables, strict=True):
+            export.notes += rows.notes
+            export.unread += rows.unread
+            matched.update(rows.matched)
+            if rows.layout:
+                name = rows.shapes[0].header.name
+                memo = self.memos.setdefault(name, Memo(content(name), rows.layout, conventions))
+                memo.proved = sorted({*memo.proved, *rows.proved})
+                memo.fields[rows.table], memo.notes[rows.table] = sorted(table.fields), rows.notes
         if self._status() != self._as_listed:
             raise UserError(f"{self.path} changed while it was being read. Wait until it is written, and retry.")
         self.notes, self.unread = list(dict.fromkeys(export.notes)), list(dict.fromkeys(export.unread))
         self.matches = list(_describe_matches(matched))
-        orders = (dates.given & set(DATE_ORDERS)) or (dates.proven & set(DATE_ORDERS)) or usual_date_orders
         self.date_order = next(iter(orders)) if len(orders) == 1 else None
 
     def _adapted(self, export: Export) -> list[Rows]:
@@ -165,6 +189,14 @@ class Source:
     def _status(self) -> list[tuple[int, int] | None]:
         paths = dict.fromkeys(file.path for file in self.files)
         return [(path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None for path in paths]
+
+
+def _checked(rows: Rows, export: Export) -> Checked:
+    if rows.is_stored:
+        name = rows.shapes[0].header.name
+        return Checked(rows.table, rows.frame, rows.frame, set(export.memos[name].fields[rows.table]), [name], True)
+    records, issues = checked(rows)
+    return Checked(rows.table, records, issues, set(rows.frame), list(records["file"].unique()))
 
 
 def require_encoding(encoding: str) -> None:

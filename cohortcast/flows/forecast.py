@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from cohortcast.console.printing import SIMULATED
+from cohortcast.console.progress import log
 from cohortcast.dataset.features import months_ahead
 from cohortcast.dataset.selections import read_selections, require_selections
 from cohortcast.errors import UserError, require_between, some
-from cohortcast.evaluation.stored_runs import read_runs
+from cohortcast.forecasting.computing import Inputs, Part, compute
 from cohortcast.forecasting.sharing import keep_model, read_model
-from cohortcast.forecasting.standing import Standing, count_dead, renew, rescale, stand
+from cohortcast.forecasting.standing import OvertakenError, Standing, count_dead, read_inputs, renew, rescale, stand
 from cohortcast.forecasting.stored_model import StoredModel
 from cohortcast.models.ensemble import departures
 from cohortcast.models.registry import STARTER_FILE, Model
@@ -96,7 +97,7 @@ def forecast(
         stored = read_model(from_) if from_ else StoredModel.read(con, str(run), model)
     if from_ and model not in (None, stored.name):
         raise UserError(f"{from_} holds {stored.name}, not {model}. Leave out --model.")
-    return step("forecast", _store_forecasts, db, stored, Standing(cohort, months, when, harmonise))
+    return step("forecast", _forecast, db, stored, Standing(cohort, months, when, harmonise))
 
 
 def _as_date(given: str | date) -> date:
@@ -107,16 +108,32 @@ def _as_date(given: str | date) -> date:
     raise UserError(f"--as-of must be a date such as 2020-01-31, not '{given}'.")
 
 
-def _store_forecasts(db: store.Database, model: StoredModel, asked: Standing) -> Forecasted:
+def _forecast(db: store.Database, model: StoredModel, asked: Standing) -> Forecasted:
+    """Other commands may write while this computes. If they keep changing these people, it makes them wait."""
+    store.require_writable(db)
+    for _ in range(2):
+        with store.read_current(db) as con:
+            inputs = read_inputs(con, model, asked)
+        parts = list(compute(model, inputs, asked.months, asked.as_of))
+        with suppress(OvertakenError):
+            return _store_forecasts(db, model, asked, (inputs, parts))
+        del parts
+        log.info("Another command has changed these people's data meanwhile, so they are forecast again.")
+    return _store_forecasts(db, model, asked, None)
+
+
+def _store_forecasts(
+    db: store.Database, model: StoredModel, asked: Standing, ready: tuple[Inputs, list[Part]] | None
+) -> Forecasted:
     with store.write(db) as con:
         if model.record["kind"] == "import":
             keep_model(con, model)
-        elif model.run not in read_runs(con):
-            raise UserError(f"The run '{model.run}' has just been deleted.")
+        elif not model.is_stored_in(con):
+            raise UserError(f"The run '{model.run}' has just been deleted or changed, so nothing was stored.")
         (selection,) = read_selections(con, [asked.cohort])
         stand(con, model, asked)
         rescaled = rescale(con, model, asked)
-        visits, withheld = renew(con, model, asked)
+        visits, withheld = renew(con, model, asked, ready)
         inputs = [*L2C_MEASURES, *model.task.extra_inputs]
         converted = describe_equivalents(con, selection.cohorts, inputs)
         dead = count_dead(con, asked)

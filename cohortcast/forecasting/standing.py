@@ -9,27 +9,29 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cohortcast.console.progress import counted
 from cohortcast.dataset.cuts import day_of, visits_by_date
 from cohortcast.dataset.duplicates import trained_people
-from cohortcast.dataset.features import months_ahead, read_visits
+from cohortcast.dataset.features import read_visits
 from cohortcast.dataset.selections import PERSON
 from cohortcast.dataset.targets import require_same_meanings
 from cohortcast.errors import UserError
 from cohortcast.evaluation.values import in_rows, value_columns
-from cohortcast.forecasting.risks import risks_of
+from cohortcast.forecasting.computing import Inputs, Part, compute
 from cohortcast.forecasting.stored_model import StoredModel
-from cohortcast.forecasting.withholding import withhold
 from cohortcast.models.task import Task
-from cohortcast.models.training_scale import Factors, factors_by_person, find_rescaling, on_own_scale, on_training_scale
+from cohortcast.models.training_scale import Factors, Rescaling, find_rescaling
 from cohortcast.schema import store
-from cohortcast.schema.catalogue import DAYS_PER_MONTH, FORECAST_TABLES
+from cohortcast.schema.catalogue import FORECAST_TABLES
+from cohortcast.schema.merging import temporary
 from cohortcast.schema.run_tables import PREDICTED
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
 
-_ROWS_AT_ONCE = 120_000
 _OURS = "run = $run AND model = $model"
+
+
+class OvertakenError(Exception):
+    """The data has changed since the forecasts were computed."""
 
 
 @dataclass
@@ -68,13 +70,8 @@ def rescale(con: Connection, model: StoredModel, asked: Standing) -> list[str]:
     """
     if not asked.harmonise:
         return []
-    if model.settings.get("recalibration"):
-        raise UserError(
-            "This model was recalibrated to volumes as they were measured, so --harmonise would correct it twice. "
-            "Leave out --harmonise, or use the model as it was exported."
-        )
     key = {"run": model.run, "model": model.name, "name": asked.cohort}
-    found = find_rescaling(model.profile, _visits(con, model, asked, "participants"))
+    found = _rescaling(con, model, asked)
     if found.factors and found.factors == _factors(con, model, asked):
         return []
     con.execute(
@@ -87,6 +84,15 @@ def rescale(con: Connection, model: StoredModel, asked: Standing) -> list[str]:
         key,
     )
     return found.notes
+
+
+def _rescaling(con: Connection, model: StoredModel, asked: Standing) -> Rescaling:
+    if model.settings.get("recalibration"):
+        raise UserError(
+            "This model was recalibrated to volumes as they were measured, so --harmonise would correct it twice. "
+            "Leave out --harmonise, or use the model as it was exported."
+        )
+    return find_rescaling(model.profile, _visits(con, model, asked, "participants"))
 
 
 def _factors(con: Connection, model: StoredModel, asked: Standing) -> Factors:
@@ -102,55 +108,52 @@ def _visits(con: Connection, model: StoredModel, asked: Standing, people: str) -
     return read_visits(con, [asked.cohort], among=among, task=model.task)
 
 
-def renew(con: Connection, model: StoredModel, asked: Standing) -> tuple[pd.DataFrame, list[str]]:
-    """Replace the stale forecasts of a cohort or selection.
+def read_inputs(con: Connection, model: StoredModel, asked: Standing) -> Inputs:
+    """What `renew` would forecast from, if `stand` and `rescale` ran now. This writes nothing."""
+    require_same_meanings(con, model.task)
+    members = f"SELECT cohort, participant_id FROM ({render('members')}) WHERE selection = ?"
+    temporary(con, "stale", members, [asked.cohort])
+    return _inputs(con, model, asked, _rescaling(con, model, asked).factors if asked.harmonise else {})
+
+
+def _inputs(con: Connection, model: StoredModel, asked: Standing, factors: Factors) -> Inputs:
+    """Those of the living in the temporary table `stale`."""
+    con.execute(f"DELETE FROM stale WHERE (cohort, participant_id) IN ({render('dead')})", {"day": asked.day})
+    visits = _visits(con, model, asked, "stale")
+    folds = np.full(len(visits), -1)
+    if asked.as_of:
+        # The other folds' models learnt from what happened to this person after the date.
+        trained = trained_people(con, model.run, asked.cohort)
+        folds = visits[PERSON].merge(trained, how="left")["fold"].fillna(-1).to_numpy(int)
+    return Inputs(visits, folds, factors)
+
+
+def renew(
+    con: Connection, model: StoredModel, asked: Standing, ready: tuple[Inputs, list[Part]] | None = None
+) -> tuple[pd.DataFrame, list[str]]:
+    """Replace the stale forecasts of a cohort or selection, with those that are `ready` or else with new ones.
 
     Returns the visits as the model saw them, and notes on what was withheld.
     """
     require_same_meanings(con, model.task)
-    key, months = {"run": model.run, "model": model.name}, asked.months
+    key = {"run": model.run, "model": model.name}
     stale = f"SELECT cohort, participant_id FROM ({render('followed', people='stale_forecasts')})"
-    con.execute(
-        f"CREATE OR REPLACE TEMP TABLE stale AS {stale} WHERE {_OURS} AND selection = $name",
-        key | {"name": asked.cohort},
-    )
+    temporary(con, "stale", f"{stale} WHERE {_OURS} AND selection = $name", key | {"name": asked.cohort})
     theirs = "(cohort, participant_id) IN (SELECT (cohort, participant_id) FROM stale)"
     for table in (*FORECAST_TABLES, "stale_forecasts"):
         con.execute(f"DELETE FROM {table} WHERE {_OURS} AND {theirs}", key)
-    con.execute(f"DELETE FROM stale WHERE (cohort, participant_id) IN ({render('dead')})", {"day": asked.day})
-    visits, fold = _visits(con, model, asked, "stale"), -1
-    factors = factors_by_person(_factors(con, model, asked), visits)
-    visits = on_training_scale(visits, factors)
-    if asked.as_of:
-        # The other folds' models learnt from what happened to this person after the date.
-        fold = (
-            visits[PERSON]
-            .merge(trained_people(con, model.run, asked.cohort), how="left")["fold"]
-            .fillna(-1)
-            .to_numpy(int)
-        )
-    parts = visits.groupby([np.broadcast_to(fold, len(visits)), visits["person"] // (_ROWS_AT_ONCE // months)])
+    inputs = _inputs(con, model, asked, _factors(con, model, asked))
+    if ready and not inputs.equals(ready[0]):
+        raise OvertakenError
     withheld = Counter[str]()
-    for (own_fold, _), part in counted(parts, "Forecasting", parts.ngroups):
-        last = _origins(part, asked.as_of)
-        origins = last[[*PERSON, "month", "visit_date", "clock_day"]].set_axis(
-            [*PERSON, "origin_month", "origin_date", "origin_day"], axis=1
-        )
-        origins, forecast = origins.assign(**key).reset_index(drop=True), None
-        if model.gives_courses:
-            horizons = np.arange(1, months + 1)
-            rows = pa.Table.from_pandas(origins, preserve_index=False).take(np.repeat(np.arange(len(last)), months))
-            rows = rows.append_column("horizon_months", pa.array(np.tile(horizons, len(last))))
-            targets = months_ahead(last, horizons)
-            forecast = model.forecast(part, targets, own_fold)
-            if not model.members[0].infers:
-                withheld += withhold(forecast, part, last, model.task, model.profile)
-            forecast = on_own_scale(forecast, targets["person"], factors, model.task)
-            _store(con, rows, forecast, model.task)
-        if model.gives_risks or model.task.has_diagnosis:
-            risks = risks_of(model, part, last, forecast, own_fold)
-            store.insert(con, "risk_forecasts", origins.drop(columns="origin_month").join(risks))
-    return visits, [f"{count:,} people get no forecast of {what}." for what, count in withheld.items()]
+    for part in ready[1] if ready else compute(model, inputs, asked.months, asked.as_of):
+        origins = part.origins.assign(**key)
+        if part.courses is not None:
+            _store(con, origins, part.courses, model.task)
+        if part.risks is not None:
+            store.insert(con, "risk_forecasts", origins.drop(columns="origin_month").join(part.risks))
+        withheld += part.withheld
+    return inputs.rescaled, [f"{count:,} people get no forecast of {what}." for what, count in withheld.items()]
 
 
 def count_dead(con: Connection, asked: Standing) -> int:
@@ -159,26 +162,18 @@ def count_dead(con: Connection, asked: Standing) -> int:
     return con.execute(query, {"name": asked.cohort, "day": asked.day}).fetchall()[0][0]
 
 
-def _store(con: Connection, rows: pa.Table, forecast: pd.DataFrame, task: Task) -> None:
+def _store(con: Connection, origins: pd.DataFrame, forecast: pd.DataFrame, task: Task) -> None:
     def with_columns(table: pa.Table, columns: dict[str, str]) -> pa.Table:
         for name, column in columns.items():
             table = table.append_column(name, pa.array(forecast[column].to_numpy(), from_pandas=True))
         return table
 
+    people, months = np.divmod(np.arange(len(forecast)), len(forecast) // len(origins))
+    rows = pa.Table.from_pandas(origins, preserve_index=False).take(people)
+    rows = rows.append_column("horizon_months", pa.array(months + 1))
     store.insert(con, "forecasts", with_columns(rows, {name: name for name in forecast if name in PREDICTED}))
     keys = rows.select(["run", "model", *PERSON, "horizon_months"])
     for target in (target for target in in_rows(task) if forecast[target.name].notna().any()):
         named = keys.append_column("target", pa.repeat(target.name, len(keys)))
         values = with_columns(named, value_columns(target, forecast.columns))
         store.insert(con, "other_forecasts", values.filter(forecast[target.name].notna().to_numpy()))
-
-
-def _origins(visits: pd.DataFrame, as_of: date | None) -> pd.DataFrame:
-    """The time from which each person's horizons count: their last visit, or the date."""
-    last = visits.drop_duplicates("person", keep="last")
-    if as_of is None:
-        return last
-    since = (day_of(as_of) - last["clock_day"]) / DAYS_PER_MONTH
-    return last.assign(
-        month=last["month"] + since, age=last["age"] + since / 12, visit_date=as_of, clock_day=day_of(as_of)
-    )

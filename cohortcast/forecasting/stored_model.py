@@ -24,6 +24,8 @@ from cohortcast.models.training.search import Plan
 from cohortcast.schema import store
 from cohortcast.schema.store import Connection
 
+_ARCHIVES = "SELECT archive FROM fitted_models WHERE run = ? AND model = ? ORDER BY fold"
+
 
 @dataclass
 class StoredModel:
@@ -50,8 +52,10 @@ class StoredModel:
         if name not in names and name in settings.get("requested", ()):
             raise UserError(f"{name} failed in the run '{run}', so it was not stored. Choose from: {some(names, 20)}.")
         require_known(f"model of the run '{run}'", name, names)
-        archives = "SELECT archive FROM fitted_models WHERE run = ? AND model = ? ORDER BY fold"
-        return cls(run, name, record, store.column(con, archives, run, name), kind)
+        return cls(run, name, record, store.column(con, _ARCHIVES, run, name), kind)
+
+    def is_stored_in(self, con: Connection) -> bool:
+        return store.column(con, _ARCHIVES, self.run, self.name) == self.archives
 
     @property
     def settings(self) -> dict:

@@ -84,6 +84,7 @@ table(
     column("arrival", "integer", "The file's place in the order in which its source's files arrived"),
     column("size", "number", "The file's size in bytes"),
     column("fields", "text", "The fields that it has columns for, separated by spaces"),
+    column("memo", "text", "What lets the next reading take over its rows, as JSON; NULL if it must be read again"),
 )
 
 table(

@@ -15,6 +15,7 @@ from typing import IO, TYPE_CHECKING
 
 from cohortcast.errors import UserError
 from cohortcast.etl.files.ignoring import IGNORED, Ignoring
+from cohortcast.etl.memos import Memo
 from cohortcast.etl.unread import Unread
 
 if TYPE_CHECKING:
@@ -114,6 +115,8 @@ class Export:
     ignores: Ignoring = field(default_factory=Ignoring)
     notes: list[str] = field(default_factory=list)
     unread: list[Unread] = field(default_factory=list)
+    # The files and sheets that are stored as they are now, by name.
+    memos: dict[str, Memo] = field(default_factory=dict)
 
 
 def list_files(path: Path, suffixes: tuple[str, ...] = TABLES) -> list[File]:

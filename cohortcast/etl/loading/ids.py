@@ -27,9 +27,12 @@ def define_key(con: Connection) -> None:
     con.execute(render("id_key"))
 
 
-def settle_spellings(con: Connection, ours: dict, choice: str | None, *, with_earlier: bool) -> list[str]:
-    """Refuse, keep apart or unite the incoming ids that the cohort spells in several ways. Returns the notes.
+def settle_spellings(
+    con: Connection, ours: dict, choice: str | None, *, with_earlier: bool
+) -> tuple[list[str], set[str]]:
+    """Refuse, keep apart or unite the incoming ids that the cohort spells in several ways.
 
+    Returns the notes, and the files whose ids were respelt.
     `with_earlier` says whether the source's earlier reading still counts. With "same" it always does, so
     that a person keeps their stored id.
     """
@@ -50,7 +53,7 @@ def settle_spellings(con: Connection, ours: dict, choice: str | None, *, with_ea
             doubtful.append(group)
     if doubtful:
         raise UserError(_question(doubtful, choice))
-    _respell(con, united)
+    respelt = _respell(con, united)
     notes = (
         [f"{len(united):,} id(s) are taken as other spellings of the cohort's, as --ids same says."] if united else []
     )
@@ -58,15 +61,18 @@ def settle_spellings(con: Connection, ours: dict, choice: str | None, *, with_ea
         notes.append(
             f"Some ids differ only in spelling but share a table, so they are different people: {_pairs(apart)}."
         )
-    return notes
+    return notes, respelt
 
 
-def _respell(con: Connection, united: dict[str, str]) -> None:
+def _respell(con: Connection, united: dict[str, str]) -> set[str]:
+    files = set[str]()
     if united:
         con.register("_united", pd.DataFrame({"spelling": list(united), "id": list(united.values())}))
         for table in ("incoming", "incoming_issues"):
-            con.execute(f"UPDATE {table} SET participant_id = id FROM _united WHERE participant_id = spelling")
+            update = f"UPDATE {table} SET participant_id = id FROM _united WHERE participant_id = spelling"
+            files.update(store.column(con, f"{update} RETURNING file"))
         con.unregister("_united")
+    return files
 
 
 def _pairs(groups: list[list[_Spelling]]) -> str:

@@ -8,12 +8,14 @@ import pandas as pd
 
 from cohortcast.errors import UserError
 from cohortcast.etl.arrivals import arrange
+from cohortcast.etl.checking import IN_THE_FUTURE
 from cohortcast.etl.loading import losses, soundness, withdrawals
 from cohortcast.etl.loading.cohort import Cohort, update_cohort
 from cohortcast.etl.loading.declarations import declare
 from cohortcast.etl.loading.derive import RULES, derive, derive_cohort
 from cohortcast.etl.loading.erasure import withdraw_people
 from cohortcast.etl.loading.ids import define_key, settle_spellings
+from cohortcast.etl.loading.reading import read_again_if_overtaken
 from cohortcast.etl.loading.renames import refuse_renamed
 from cohortcast.etl.loading.staging import stage
 from cohortcast.etl.loading.summary import Ingested, summarise
@@ -42,7 +44,9 @@ class Consent:
 
 def load(con: Connection, db: Path, cohort: str, source: Source, consent: Consent) -> Ingested:
     """Replace what the source gave before, and renew the people whose records changed."""
-    return _Load(con, db, Cohort.lookup(con, cohort, db), source, consent).run()
+    known = Cohort.lookup(con, cohort, db)
+    read_again_if_overtaken(con, source, known)
+    return _Load(con, db, known, source, consent).run()
 
 
 class _Load:
@@ -55,7 +59,7 @@ class _Load:
         self.appends = consent.on_vanish == "append" and not consent.drop_visits
         self.drops_visits = consent.drop_visits or consent.on_vanish == "replace"
         self.ids = consent.ids or cohort.ids
-        names = dict.fromkeys(name for table in source.tables for name in table.records["file"].unique())
+        names = dict.fromkeys(name for table in source.tables for name in table.files)
         self.hashes = {name: file.sha256 for name in names if (file := source.file_of(name))}
         stored = store.rows(
             con, "FROM source_files WHERE cohort = ? AND source = ? ORDER BY reading", *self.ours.values()
@@ -73,7 +77,8 @@ class _Load:
         self._check_fit()
         define_key(con)
         last = f"SELECT coalesce(max(position) + 1, 0) FROM stored_records WHERE {_OURS}"
-        stage(con, source.tables, self.arrivals, self.labels, con.execute(last, ours).fetchall()[0][0] * self.appends)
+        start = con.execute(last, ours).fetchall()[0][0] if self.appends else 0
+        as_stored = stage(con, source.tables, self.arrivals, self.labels, start)
         if not self.consent.drop_measures:
             refuse_renamed(con, source, ours)
         private, anyone_withdrawn = self._leave_out_withdrawn()
@@ -84,11 +89,12 @@ class _Load:
             and source.path.is_file()
         ):
             return summarise(con, self.cohort.name, source, self.notes, changed=False)
-        self.notes += settle_spellings(con, ours, self.ids, with_earlier=not self.consent.drop_visits)
+        notes, respelt = settle_spellings(con, ours, self.ids, with_earlier=not self.consent.drop_visits)
+        self.notes += notes
         losses.refuse_shortened(con, source, ours, self.changed_files)
-        self._swap_records()
+        self._swap_records(as_stored - respelt)
         deleted = self._account_for_losses() if self.before else losses.Deleted()
-        self._register(private)
+        self._register(private, respelt)
         declare(con, ours, source.measures, appends=self.appends)
         deleted.participants = self._derive()
         if not anyone_withdrawn:
@@ -133,11 +139,12 @@ class _Load:
                 withdraw_people(con, name, returned)
         return private, bool(cohorts)
 
-    def _swap_records(self) -> None:
+    def _swap_records(self, as_stored: set[str]) -> None:
         """Only the records of the people who differ are rewritten, so that a few new rows cost little."""
         con, ours = self.con, self.ours
         self.stored_files = set(store.column(con, "SELECT DISTINCT file FROM incoming"))
-        con.execute(render("rewritten", first=not self.before), ours if self.before else None)
+        compared = self.labels | {"as_stored": sorted(as_stored)}
+        con.execute(render("rewritten", first=not self.before), compared if self.before else None)
         con.execute(f"CREATE OR REPLACE TEMP TABLE earlier AS FROM stored_records WHERE {_OURS} AND {_REWRITTEN}", ours)
         if self.before:
             con.execute(f"DELETE FROM incoming WHERE NOT {_REWRITTEN}")
@@ -194,7 +201,7 @@ class _Load:
             con, "SELECT count(*) FROM people_before ANTI JOIN participants USING (cohort, participant_id)"
         )[0]
 
-    def _register(self, private: set[str]) -> None:
+    def _register(self, private: set[str], respelt: set[str]) -> None:
         con, source, cohort, now = self.con, self.source, self.cohort, store.now()
         con.execute(
             "INSERT INTO cohorts (cohort, simulated, options, ids, rules) VALUES (?, false, '{}', ?, ?) "
@@ -224,9 +231,12 @@ class _Load:
         fields: dict[str, set[str]] = {}
         for shape in source.shapes:
             fields.setdefault(shape.header.name, set()).update(shape.given)
+        # Another reading of these files may give other rows.
+        unsettled = {*respelt, *store.column(con, "SELECT file FROM incoming_issues WHERE problem = ?", IN_THE_FUTURE)}
+        memos = {name: memo.as_json() for name, memo in source.memos.items() if name not in unsettled}
         files = [
             {"file": name, "sha256": file.sha256, "size": file.size, "arrival": self.arrivals[name].place}
-            | {"fields": " ".join(sorted(fields.get(name, ())))}
+            | {"fields": " ".join(sorted(fields.get(name, ()))), "memo": memos.get(name)}
             for name in sorted(self.stored_files)
             if (file := source.file_of(name))
         ]

@@ -2,11 +2,10 @@
 
 from cohortcast.errors import UserError, some
 from cohortcast.etl.arrivals import Arrival, is_later
-from cohortcast.etl.rows import MARKER_VALUES
 from cohortcast.etl.source import Source
 from cohortcast.etl.unread import describe
 from cohortcast.schema import store
-from cohortcast.schema.catalogue import PARTS, PERSON_FIELDS, VISIT_FIELDS
+from cohortcast.schema.catalogue import MARKER, PARTS, PERSON_FIELDS, VISIT_FIELDS
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
 
@@ -45,8 +44,8 @@ def check_strangers(con: Connection, source: Source, ours: dict, doubted_files: 
     """Notes on the people who are only in a table of people or of scans. One that matches nobody is refused."""
     files, clinical = set[str](), set[str]()
     for table in source.tables:
-        is_clinical = table.fields & set(PARTS["clinical"]) or MARKER_VALUES in table.records
-        (clinical if is_clinical else files).update(table.records["file"].unique())
+        is_clinical = table.fields & set(PARTS["clinical"]) or any(name.startswith(MARKER) for name in table.fields)
+        (clinical if is_clinical else files).update(table.files)
     files -= clinical
     if not files:
         return []

@@ -31,6 +31,7 @@ _COLUMNS = [
     ("source_files", "arrival", sa.Integer, "The file's place in the order in which its source's files arrived"),
     ("source_files", "size", sa.Double, "The file's size in bytes"),
     ("source_files", "fields", sa.String, "The fields that it has columns for, separated by spaces"),
+    ("source_files", "memo", sa.String, "What lets the next reading take over its rows, as JSON; NULL if it must be read again"),
     ("records", "screening", sa.Boolean, "True at a screening; someone who was only screened is not a participant"),
     ("records", "joins_visit", sa.Boolean, "True for a form that joins the nearest visit, as a scan does"),
     ("records", "unstaged", sa.Boolean, "True if the person fits no stage, which overrules an earlier record's diagnosis"),
