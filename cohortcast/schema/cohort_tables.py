@@ -202,10 +202,11 @@ table(
 table(
     "l2c_features",
     "One row per pair of a history and a later visit",
-    "cohort participant_id history_month target_month",
+    # No key, as in `markers`.
+    "",
     *person(),
-    column("history_month", "number", "Month of the last visit in the history"),
-    *(column(name, "number", comment) for name, comment in L2C_FEATURES.items()),
+    column("history_month", "number", "Month of the last visit in the history", required=True),
+    *(column(name, "number", comment, required=name == "target_month") for name, comment in L2C_FEATURES.items()),
     measure("diagnosis", prefix="target_"),
     *(column(f"target_{name}", "number", each.comment, limits=each.limits) for name, each in L2C_TARGETS.items()),
 )

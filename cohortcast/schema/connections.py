@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 OFFLINE = {"autoinstall_known_extensions": "false"}
 # The file is private until it is whole, so a write-ahead log would only be a second, more readable copy of its rows.
 UNLOGGED = "RECOVERY_MODE 'no_wal_writes'"
+_FEW_RECORDS = 30_000
 _RESERVED = ("", "main", "memory", "system", "temp", "information_schema", "pg_catalog")
 
 
@@ -23,6 +24,11 @@ def scratch() -> Connection:
     con = duckdb.connect(config={**OFFLINE})
     con.execute("SET enable_progress_bar = false")
     return con
+
+
+def fit_threads(con: Connection, records: int) -> None:
+    """DuckDB shares out work by groups of many rows. With few, a second thread only spins, and slows the first."""
+    con.execute("SET threads = 1" if records < _FEW_RECORDS else "RESET threads")
 
 
 def catalog_of(path: Path) -> str:

@@ -10,6 +10,8 @@ from datetime import date, timedelta
 from cohortcast.schema.catalogue import DATE_ORDERS, DATE_ORIGINS
 
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_MONTH_NUMBERS = {name[:end]: number for number, name in enumerate(MONTHS, 1) for end in range(3, len(name) + 1)}
+_ISO = re.compile(r"([0-9]{4})-([0-9]{2})-([0-9]{2})")
 _TIME = re.compile(r",?[T ]\s*\d{1,2}:\d{2}.*$")
 # What stands in place of a day or month that is not known.
 _UNKNOWN = r"(?:-*|00|88|99|unk?|uk|nk|x+|\?+)"
@@ -96,6 +98,8 @@ def _settle(
 
 def readings(text: str, births: bool = False, *, numbered: bool = False) -> date | Readings | None:
     """The one date that a text can mean, or its date under each convention that it fits."""
+    if iso := _ISO.fullmatch(text):
+        return _date(iso[1], iso[2], iso[3], births)
     text = _TIME.sub("", text)
     if births and not numbered and (partial := re.fullmatch(r"(?:(\d{1,2})?[-/.])?((?:18|19|20)\d\d)(?:\.0)?", text)):
         return _date(partial[2], partial[1], "15", births) if partial[1] else _date(partial[2], "7", "1", births)
@@ -107,7 +111,7 @@ def readings(text: str, births: bool = False, *, numbered: bool = False) -> date
         return _date(compact[1], compact[2], compact[3], births)
     words = re.findall(r"[0-9]+|[^\W\d_]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text.lower()))
     numbers = [word for word in words if word.isascii() and word.isdigit()]
-    months = [at for word in words for at, name in enumerate(MONTHS, 1) if len(word) > 2 and name.startswith(word)]
+    months = [_MONTH_NUMBERS[word] for word in words if word in _MONTH_NUMBERS]
     if births and len(months) == len(numbers) == 1:
         return _date(numbers[0], str(months[0]), "15", births)
     if len(months) == 1 and len(numbers) == 2:

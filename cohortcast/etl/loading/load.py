@@ -23,6 +23,7 @@ from cohortcast.etl.source import Source
 from cohortcast.etl.unread import Unread, describe
 from cohortcast.schema import store
 from cohortcast.schema.catalogue import MARKER
+from cohortcast.schema.connections import fit_threads
 from cohortcast.schema.store import Connection
 from cohortcast.schema.templates import render
 
@@ -75,6 +76,8 @@ class _Load:
     def run(self) -> Ingested:
         con, source, ours = self.con, self.source, self.ours
         self._check_fit()
+        stored = store.column(con, "SELECT count(*) FROM stored_records")[0]
+        fit_threads(con, stored + sum(len(table.records) for table in source.tables))
         define_key(con)
         last = f"SELECT coalesce(max(position) + 1, 0) FROM stored_records WHERE {_OURS}"
         start = con.execute(last, ours).fetchall()[0][0] if self.appends else 0

@@ -1,5 +1,7 @@
 """An account of all that is read, users' own measures and targets, selections, and common scales."""
 
+import re
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -69,6 +71,7 @@ def upgrade() -> None:
     _add_harmonisations()
     _pack_markers()
     _reword()
+    _drop_key("l2c_features")
     op.execute("UPDATE cohorts SET rules = 1")
     op.execute(
         """UPDATE participants SET last_contact_month_earliest = month, last_contact_month_latest = month
@@ -86,6 +89,25 @@ def upgrade() -> None:
             END
         FROM cohorts WHERE cohorts.cohort = sources.cohort"""
     )
+
+
+def _drop_key(table: str) -> None:
+    """DuckDB cannot, so the table is made again as it is, with any column that the user added."""
+    con = op.get_bind().connection.driver_connection
+    assert con is not None
+    ours = f"WHERE database_name = current_database() AND schema_name = 'main' AND table_name = '{table}'"
+    ((definition,),) = con.execute(f"SELECT sql FROM duckdb_tables() {ours}").fetchall()
+    comments = con.execute(
+        f"""SELECT 'COMMENT ON ' || what || ' IS ''' || replace(comment, '''', '''''') || '''' FROM (
+            SELECT 'TABLE {table}' AS what, comment FROM duckdb_tables() {ours}
+            UNION ALL SELECT 'COLUMN {table}."' || replace(column_name, '"', '""') || '"', comment FROM duckdb_columns() {ours}
+        ) WHERE comment IS NOT NULL"""
+    ).fetchall()
+    con.execute(f"ALTER TABLE {table} RENAME TO {table}_with_key")
+    con.execute(re.sub(r", PRIMARY KEY\(.*?\)", "", definition))
+    con.execute(f"INSERT INTO {table} FROM {table}_with_key; DROP TABLE {table}_with_key")
+    for (comment,) in comments:
+        con.execute(comment)
 
 
 def _reword() -> None:
