@@ -7,14 +7,14 @@ import pandas as pd
 from cohortcast.etl.source import Settings, Source
 
 
-def read(path, mapping=None, **settings):
+def read(path, mapping=None, memos=None, **settings):
     adapter = "table"
     if mapping:
         adapter = path.parent / "mapping.toml"
         adapter.write_text(mapping, encoding="utf-8")
     source = Source(str(adapter), path, Settings(reads_lab_files=True, **settings), Path("unused.duckdb"))
     source.inherit({})
-    source.read(set())
+    source.read(set(), memos)
     return source
 
 

@@ -6,11 +6,13 @@ import zipfile
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from support import ingest_simulated
 
 import cohortcast
 from cohortcast import UserError
 from cohortcast.dataset.features import months_ahead, read_visits
+from cohortcast.flows import forecast as flow
 from cohortcast.forecasting.stored_model import StoredModel
 from cohortcast.models import Forecaster, as_forecast
 from cohortcast.schema import store
@@ -23,6 +25,38 @@ CLINIC = """
     nothing,2020-01-01,80,,
     """
 VALUES = "SELECT participant_id, horizon_months, p_dem, mmse, mmse_lower, ventricles_icv FROM forecasts ORDER BY ALL"
+
+
+def forecast_during(space, monkeypatch, *events):
+    """Each event happens at the end of one computation, when the write lock must be free."""
+    compute, waiting = flow.compute, list(events)
+
+    def interrupted(*arguments):
+        yield from compute(*arguments)
+        if waiting:
+            with FileLock(store.beside(space.db, "lock"), timeout=0):
+                event = waiting.pop(0)
+            event()
+
+    monkeypatch.setattr(flow, "compute", interrupted)
+    cohortcast.forecast("c", "base", "carry-forward", months=1, db=space.db)
+    assert not waiting
+
+
+def test_a_forecast_lets_others_write_and_stores_nothing_that_they_outdate(benchmarked, monkeypatch):
+    benchmarked.table(CLINIC)
+    forecast_during(
+        benchmarked,
+        monkeypatch,
+        lambda: cohortcast.withdraw("c", "once", db=benchmarked.db),
+        lambda: benchmarked.table("participant_id,visit_date,mmse\ntwice,2021-01-01,20\n", "correction.csv"),
+    )
+    assert benchmarked.rows("SELECT participant_id, mmse FROM forecasts") == [("twice", 20)]
+    assert benchmarked.rows("SELECT participant_id FROM risk_forecasts UNION SELECT run FROM stale_forecasts") == [
+        ("twice",)
+    ]
+    with pytest.raises(UserError, match="just been deleted"):
+        forecast_during(benchmarked, monkeypatch, lambda: cohortcast.runs(delete="base", db=benchmarked.db))
 
 
 def test_forecasts_are_monthly_from_the_last_visit_and_average_the_folds(benchmarked):

@@ -82,6 +82,16 @@ def test_someone_who_goes_in_the_upgrade_leaves_no_derived_row(released):
         assert not released.rows(f"FROM {table} WHERE cohort = 'future' AND participant_id = 'a'")
 
 
+def test_a_users_column_outlives_the_remaking_of_its_table(released):
+    with duckdb.connect(released.db) as con:
+        con.execute(
+            "ALTER TABLE l2c_features ADD mine INTEGER DEFAULT 7; COMMENT ON COLUMN l2c_features.mine IS 'Jo''s'"
+        )
+    cohortcast.runs(db=released.db)
+    assert released.one("SELECT DISTINCT mine FROM l2c_features") == 7
+    assert released.one("SELECT comment FROM duckdb_columns() WHERE column_name = 'mine'") == "Jo's"
+
+
 def test_a_users_column_with_a_later_fields_name_is_named(released):
     with duckdb.connect(released.db) as con:
         con.execute("ALTER TABLE timepoints ADD site VARCHAR")

@@ -1,7 +1,5 @@
 """An account of all that is read, users' own measures and targets, selections, and common scales."""
 
-import re
-
 import sqlalchemy as sa
 from alembic import op
 
@@ -71,7 +69,7 @@ def upgrade() -> None:
     _add_harmonisations()
     _pack_markers()
     _reword()
-    _drop_key("l2c_features")
+    _drop_key("l2c_features", ["cohort", "participant_id", "history_month", "target_month"])
     op.execute("UPDATE cohorts SET rules = 1")
     op.execute(
         """UPDATE participants SET last_contact_month_earliest = month, last_contact_month_latest = month
@@ -91,7 +89,7 @@ def upgrade() -> None:
     )
 
 
-def _drop_key(table: str) -> None:
+def _drop_key(table: str, key: list[str]) -> None:
     """DuckDB cannot, so the table is made again as it is, with any column that the user added."""
     con = op.get_bind().connection.driver_connection
     assert con is not None
@@ -104,7 +102,9 @@ def _drop_key(table: str) -> None:
         ) WHERE comment IS NOT NULL"""
     ).fetchall()
     con.execute(f"ALTER TABLE {table} RENAME TO {table}_with_key")
-    con.execute(re.sub(r", PRIMARY KEY\(.*?\)", "", definition))
+    con.execute(definition.replace(f", PRIMARY KEY({', '.join(key)})", ""))
+    for name in key:
+        con.execute(f"ALTER TABLE {table} ALTER {name} SET NOT NULL")
     con.execute(f"INSERT INTO {table} FROM {table}_with_key; DROP TABLE {table}_with_key")
     for (comment,) in comments:
         con.execute(comment)
