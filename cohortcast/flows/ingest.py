@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace as updated
 from pathlib import Path
 from typing import Literal
@@ -134,10 +135,9 @@ def ingest(
 
 
 def _lookup(db: Path, cohort: str) -> Cohort:
-    if not store.exists(db):
-        return Cohort(cohort)
-    with store.read_current(db) as con:
+    with suppress(store.NoDatabaseError), store.read_current(db) as con:
         return Cohort.lookup(con, cohort, db)
+    return Cohort(cohort)
 
 
 def _twin(known: Cohort, source: Source) -> dict | None:

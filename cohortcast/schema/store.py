@@ -30,6 +30,10 @@ Database = str | os.PathLike[str] | None
 REVISIONS = sorted(p.name[:4] for p in (Path(__file__).parents[1] / "migrations/versions").glob("[0-9]*.py"))
 
 
+class NoDatabaseError(UserError):
+    """There is no file, or it is a DuckDB file of someone's own."""
+
+
 def locate(db: Database) -> Path:
     if not isinstance(db, str | os.PathLike | None):
         raise UserError(f"db must be the path of the database file, not {type(db).__name__}.")
@@ -87,7 +91,7 @@ def read_current(db: Database) -> Iterator[Connection]:
             yield con
             return
     if found is None:
-        raise UserError(f"{path} is not a cohortcast database. Check --db, or run 'cohortcast ingest' first.")
+        raise NoDatabaseError(f"{path} is not a cohortcast database. Check --db, or run 'cohortcast ingest' first.")
     try:
         with write(db):
             pass
@@ -163,7 +167,7 @@ def _is_file(path: Path) -> bool:
 def _open(con: Connection, path: Path) -> str | None:
     """Open the database read-only on the connection, and return its format."""
     if not _is_file(path):
-        raise UserError(f"There is no database at {path}. Run 'cohortcast ingest' first, or pass --db.")
+        raise NoDatabaseError(f"There is no database at {path}. Run 'cohortcast ingest' first, or pass --db.")
     with obstacles.explained(f"Cannot open {path}", (duckdb.Error,)):
         try:
             use(con, path, "READ_ONLY")
