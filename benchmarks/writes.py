@@ -1,7 +1,8 @@
 """Refresh, start-up and ingest, beside release 0.1.0 and pandas.read_csv.
 
 Run in a clone as: python benchmarks/writes.py [folder | visits | sheet | wide]...
-Every figure is the median of interleaved runs, in CPU seconds and in seconds on the clock.
+Every figure is the median of interleaved runs, in CPU seconds and in seconds on the clock. A job of over 20 seconds
+runs once.
 """
 
 import compileall
@@ -23,7 +24,7 @@ from cohortcast.simulate import simulate_cohort
 
 RELEASED = "f2a0972"
 # The tuning used seed 1.
-SEED, REPEATS = 71, 5
+SEED = 71
 TIMED = """
 import json, time
 {start}
@@ -57,11 +58,13 @@ class Job(NamedTuple):
         return subprocess.run(command, cwd=self.folder, env=environment, check=True, capture_output=True).stdout
 
 
-def compare(title: str, jobs: dict[str, Job], repeats: int = REPEATS) -> None:
+def compare(title: str, jobs: dict[str, Job], repeats: int = 3) -> None:
     """Each job's seconds, and their ratio to the first job's."""
     times: dict[str, list] = {name: [] for name in jobs}
     for _ in range(repeats):
         for name, job in jobs.items():
+            if times[name] and times[name][0][0] > 20:
+                continue
             (job.folder / "cohortcast.duckdb").unlink(missing_ok=True)
             (job.folder / "new.duckdb").unlink(missing_ok=True)
             if (job.folder / "before").exists():
@@ -75,7 +78,7 @@ def compare(title: str, jobs: dict[str, Job], repeats: int = REPEATS) -> None:
 
 def prepare(code: Path, folder: Path, *commands: str) -> None:
     Job(code, folder, commands).run()
-    (folder / "cohortcast.duckdb").rename(folder / "before")
+    (folder / "cohortcast.duckdb").replace(folder / "before")
 
 
 def folder_of_files(releases: dict[str, Path], root: Path) -> None:
@@ -99,6 +102,10 @@ def folder_of_files(releases: dict[str, Path], root: Path) -> None:
 def one_percent(releases: dict[str, Path], root: Path) -> None:
     """Ten times ADNI's size, with standing forecasts of l2c-delta. A rebuild is ingest plus forecast."""
     truth = simulate_cohort("adni", scale=10, seed=SEED)
+    build = ["ingest table inbox --cohort c", "forecast --cohort c --from model.zip"]
+    rebuild = "c.ingest('table', 'inbox', 'c', db='new.duckdb'); c.forecast('c', from_='model.zip', db='new.duckdb')"
+    commands = {"today, a rebuild": Job(ROOT, root / "today-visits", tuple(f"{own} --db new.duckdb" for own in build))}
+    calls = {"today, a rebuild": Job(ROOT, root / "today-visits", work=rebuild)}
     for release, code in releases.items():
         (inbox := root / f"{release}-visits/inbox").mkdir(parents=True)
         folder = inbox.parent
@@ -106,17 +113,12 @@ def one_percent(releases: dict[str, Path], root: Path) -> None:
         training = ["ingest table train.csv --cohort t", "benchmark --train t --models l2c-delta --run r --workers 1"]
         prepare(code, folder, *training, "export --run r --model l2c-delta model.zip")
         truth.to_csv(inbox / "week1.csv", index=False)
-        build = ["ingest table inbox --cohort c", "forecast --cohort c --from model.zip"]
         prepare(code, folder, *build)
         new_visits(truth, inbox / "week2.csv")
-        rebuild = (
-            "c.ingest('table', 'inbox', 'c', db='new.duckdb'); c.forecast('c', from_='model.zip', db='new.duckdb')"
-        )
-        commands = {"refresh": Job(code, folder, ("refresh",))}
-        commands["rebuild"] = Job(code, folder, tuple(f"{command} --db new.duckdb" for command in build))
-        compare(f"New visits for 1%, {release}, from the command line", commands, 3)
-        calls = {"refresh": Job(code, folder, work="c.refresh()"), "rebuild": Job(code, folder, work=rebuild)}
-        compare(f"New visits for 1%, {release}, from Python", calls, 3)
+        commands[f"{release}, refresh"] = Job(code, folder, ("refresh",))
+        calls[f"{release}, refresh"] = Job(code, folder, work="c.refresh()")
+    compare("New visits for 1%, from the command line", commands)
+    compare("New visits for 1%, from Python", calls)
 
 
 def clinic_sheet(releases: dict[str, Path], root: Path) -> None:
@@ -129,8 +131,8 @@ def clinic_sheet(releases: dict[str, Path], root: Path) -> None:
         prepare(code, folder, "ingest table old.csv --cohort old")
         first[release] = Job(code, folder, ("ingest table sheet.csv --cohort c --db new.duckdb",))
         further[release] = Job(code, folder, ("ingest table sheet.csv --cohort c",))
-    compare("A clinic's sheet into a new database, from the command line", first, 3 * REPEATS)
-    compare("The same into a database that exists", further, 3 * REPEATS)
+    compare("A clinic's sheet into a new database, from the command line", first, 7)
+    compare("The same into a database that exists", further, 7)
 
 
 def wide(releases: dict[str, Path], root: Path) -> None:

@@ -18,6 +18,14 @@ def test_light_commands_import_nothing_heavy(space, arguments):
     space.write(".env", "# PREFECT_API_URL=\nEDITOR=vi\n")
     space.write("prefect.toml", "logging.level = 'INFO'\n")
     space.write("pyproject.toml", "[project]\ndependencies = ['prefect']\n")
+    assert_light(space, arguments)
+
+
+def test_a_forecast_imports_only_what_its_model_needs(benchmarked):
+    assert_light(benchmarked, ["forecast", "--cohort=macc", "--run=base", "--model=carry-forward", "--months=1"])
+
+
+def assert_light(space, arguments):
     script = (
         f"import atexit, sys; atexit.register(lambda: print({HEAVY} & set(sys.modules))); from cohortcast.cli "
         "import main; main()"

@@ -76,7 +76,7 @@ def require_writable(db: Database) -> None:
 @contextmanager
 def read(db: Database) -> Iterator[Connection]:
     """A read-only view of the database as it is now."""
-    path = locate(db)
+    path = _require_file(locate(db))
     with obstacles.explained(f"Cannot read {path}"), scratch() as con:
         _open(con, path)
         yield con
@@ -85,7 +85,7 @@ def read(db: Database) -> Iterator[Connection]:
 @contextmanager
 def read_current(db: Database) -> Iterator[Connection]:
     """Like `read`, for code that relies on today's tables: an older database is migrated first."""
-    path = locate(db)
+    path = _require_file(locate(db))
     with obstacles.explained(f"Cannot read {path}"), scratch() as con:
         if (found := _open(con, path)) == REVISIONS[-1]:
             yield con
@@ -129,7 +129,7 @@ def write(db: Database, *, rewrite: bool = False) -> Iterator[Connection]:
         held.callback(draft.discard)
         # Our read lock keeps other writers out. Closing any descriptor of the file would release it,
         # so all stay open until after the rename. Windows cannot rename over an open file.
-        found = _open(live.enter_context(scratch()), path) if path.exists() else REVISIONS[-1]
+        found = _open(live.enter_context(scratch()), _require_file(path)) if path.exists() else REVISIONS[-1]
         draft.begin(live)
         if os.name == "nt":
             live.close()
@@ -164,10 +164,14 @@ def _is_file(path: Path) -> bool:
         return path.is_file()
 
 
-def _open(con: Connection, path: Path) -> str | None:
-    """Open the database read-only on the connection, and return its format."""
+def _require_file(path: Path) -> Path:
     if not _is_file(path):
         raise NoDatabaseError(f"There is no database at {path}. Run 'cohortcast ingest' first, or pass --db.")
+    return path
+
+
+def _open(con: Connection, path: Path) -> str | None:
+    """Open the database read-only on the connection, and return its format."""
     with obstacles.explained(f"Cannot open {path}", (duckdb.Error,)):
         try:
             use(con, path, "READ_ONLY")
