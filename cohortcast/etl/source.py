@@ -136,10 +136,6 @@ class Source:
     def read(self, usual_date_orders: set[str], memos: dict[str, Memo] | None = None) -> None:
         """The files that are as their `memos` of the last reading say are not read again."""
         given, terms = self.settings, digest(self._terms())
-
-        def content(name: str) -> str:
-            return digest(terms, (file := self.file_of(name)) and file.sha256)
-
         dates = DateHabits(set(filter(None, [given.date_order, given.date_origin])), remembered=usual_date_orders)
         export = Export(
             self.path,
@@ -151,7 +147,7 @@ class Source:
             self.ignoring,
             [*self.notes],
             [*self._others],
-            {name: memo for name, memo in (memos or {}).items() if memo.content == content(name)},
+            {name: memo for name, memo in (memos or {}).items() if memo.content == self._content(name, terms)},
         )
         with ThreadPoolExecutor(1) as pool:
             hashing = pool.submit(lambda: self.fingerprint)
@@ -165,21 +161,32 @@ class Source:
             hashing.result()
         self.shapes = [shape for rows in adapted for shape in rows.shapes]
         self.measures = [measure for rows in adapted for measure in rows.measures.values()]
-        self.memos, matched = {}, Counter[tuple[str, str]]()
-        for rows, table in zip(adapted, self.tables, strict=True):
+        self.memos, matched = self._memos(adapted, terms, conventions), Counter[tuple[str, str]]()
+        for rows in adapted:
             export.notes += rows.notes
             export.unread += rows.unread
             matched.update(rows.matched)
-            if rows.layout:
-                name = rows.shapes[0].header.name
-                memo = self.memos.setdefault(name, Memo(content(name), rows.layout, conventions))
-                memo.proved = sorted({*memo.proved, *rows.proved})
-                memo.fields[rows.table], memo.notes[rows.table] = sorted(table.fields), rows.notes
         if self._status() != self._as_listed:
             raise UserError(f"{self.path} changed while it was being read. Wait until it is written, and retry.")
         self.notes, self.unread = list(dict.fromkeys(export.notes)), list(dict.fromkeys(export.unread))
         self.matches = list(_describe_matches(matched))
         self.date_order = next(iter(orders)) if len(orders) == 1 else None
+
+    def _content(self, name: str, terms: str) -> str:
+        return digest(terms, (file := self.file_of(name)) and file.sha256)
+
+    def _memos(self, adapted: list[Rows], terms: str, conventions: list[str]) -> dict[str, Memo]:
+        """One for each file that stands alone, and that gave rows to all its tables."""
+        memos, rowless = dict[str, Memo](), set[str]()
+        for rows, table in zip(adapted, self.tables, strict=True):
+            if rows.layout:
+                name = rows.shapes[0].header.name
+                memo = memos.setdefault(name, Memo(self._content(name, terms), rows.layout, conventions))
+                memo.proved = sorted({*memo.proved, *rows.proved})
+                memo.fields[rows.table], memo.notes[rows.table] = sorted(table.fields), rows.notes
+                if not table.files:
+                    rowless.add(name)
+        return {name: memo for name, memo in memos.items() if name not in rowless}
 
     def _adapted(self, export: Export) -> list[Rows]:
         if isinstance(self.adapter, MappingAdapter):
