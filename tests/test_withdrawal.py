@@ -59,7 +59,8 @@ def test_it_holds_against_another_spelling_but_spares_someone_else(space):
         cohortcast.withdraw("c", "7", db=space.db)
     assert "also has '8'" in space.run("withdraw", "--cohort", "c", "007", "P017", "08").stderr
     result = space.export("table", {"week2.csv": HEAD + "7,2021-01-20,29\np017,2021-02-20,99\n8,2021-03-20,27\n"})
-    assert "Left out 5 participant(s) who were withdrawn" in str(result)
+    # Only the new file is read.
+    assert "Left out 2 participant(s) who were withdrawn" in str(result)
     assert (people(space), result.timepoints, result.issues) == (["8", "9"], 3, {})
 
 
