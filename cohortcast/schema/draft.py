@@ -43,6 +43,8 @@ class Draft:
     def open_on(self, con: Connection) -> None:
         use(con, self.path, UNLOGGED)
         con.execute("DETACH memory")
+        # Else a few deleted rows can make DuckDB write a whole table anew, if that has no key.
+        con.execute("SET max_vacuum_tasks = 0")
         self._spill_here(con)
 
     def rewrite(self) -> None:
