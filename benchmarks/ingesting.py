@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from common import COMMAND, SHARED, ingest_simulated, measured, scratch_folder, seconds, show
 
-LIBRARIES = "import click, duckdb, filelock, jinja2, pandas, pyarrow.csv, pydantic"
+LIBRARIES = "import click, duckdb, filelock, jinja2, pandas, pandera.pandas, pyarrow.csv, pydantic"
 # Runs in a fresh process, and reports the work's seconds and memory apart from those of starting up.
 PROBE = """
 import json, resource, time

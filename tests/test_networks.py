@@ -261,7 +261,7 @@ def test_rank_targets_break_ties_and_their_table_is_small_and_clamped():
 def test_the_trainers_import_with_torch_numpy_and_pandas_alone():
     script = (
         "import sys, cohortcast.models.fnn, cohortcast.models.rnn\n"
-        "print(*{'duckdb', 'optuna', 'scipy', 'sklearn', 'xgboost', 'prefect', 'sqlalchemy'} "
+        "print(*{'duckdb', 'optuna', 'scipy', 'sklearn', 'xgboost', 'prefect', 'sqlalchemy', 'pandera'} "
         "& set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "\n"

@@ -22,6 +22,7 @@ from cohortcast.schema.catalogue import (
     VISIT_FIELDS,
     Measure,
 )
+from cohortcast.schema.checks import invalid_cells
 from cohortcast.schema.measures import own_measure
 
 IN_THE_FUTURE = "a date in the future"
@@ -35,7 +36,7 @@ def checked(rows: Rows) -> tuple[pd.DataFrame, pd.DataFrame]:
     _require_fields(frame)
     own = {name: rows.measures.get(name) or own_measure(name) for name in frame if name.startswith(MARKER)}
     rows.measures, measures = own, CATALOGUE | own
-    frame, invalid = _invalid_cells(frame if frame.index.is_unique else frame.reset_index(drop=True), measures)
+    frame, invalid = invalid_cells(frame if frame.index.is_unique else frame.reset_index(drop=True), measures)
     issues = list(rows.issues)
 
     def report(name: str, values: pd.Series, problem: str, kind: str) -> None:
@@ -79,23 +80,6 @@ def _require_fields(frame: pd.DataFrame) -> None:
             require_known("column from the adapter", name.removeprefix(CELL), [*CATALOGUE, "file", "line"])
     if lacking := {"file", "line", "participant_id"} - set(frame):
         raise UserError(f"The adapter's rows need the columns {', '.join(sorted(lacking))}.")
-
-
-def _invalid_cells(frame: pd.DataFrame, measures: dict[str, Measure]) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
-    """The frame without the cells that break their measure's limits or levels, and those cells by column."""
-    columns, invalid = dict(frame.items()), {}
-    for name in sorted(name for name in frame if name in measures and (measures[name].limits or measures[name].levels)):
-        measure, cells = measures[name], columns[name]
-        if measure.kind == "text":
-            values, valid = cells, cells.isin(measure.levels).to_numpy()
-        else:
-            values = _as_numbers(cells, measure)
-            low, high = measure.limits or (0, 0)
-            valid = (low <= values) & (values <= high) if measure.limits else np.isin(values, np.array(measure.levels))
-        if (bad := ~valid & cells.notna().to_numpy()).any():
-            invalid[name], values = cells[bad], pd.Series(values, frame.index).mask(bad)
-        columns[name] = values
-    return pd.DataFrame(columns, frame.index), invalid
 
 
 def _as_text(value: object) -> str:
