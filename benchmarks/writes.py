@@ -5,7 +5,6 @@ Every figure is the median of interleaved runs, in CPU seconds and in seconds on
 runs once.
 """
 
-import compileall
 import json
 import os
 import shutil
@@ -16,13 +15,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from common import COMMAND, ROOT, scratch_folder, show
+from common import COMMAND, ROOT, released, scratch_folder, show
 from ingesting import wide_files
 from verbs import new_visits
 
 from cohortcast.simulate import simulate_cohort
 
-RELEASED = "f2a0972"
 # The tuning used seed 1.
 SEED = 71
 TIMED = """
@@ -149,11 +147,6 @@ PARTS = {"folder": folder_of_files, "visits": one_percent, "sheet": clinic_sheet
 
 if __name__ == "__main__":
     with scratch_folder() as root:
-        subprocess.run(["git", "archive", RELEASED, "-o", root / "released.zip"], cwd=ROOT, check=True)
-        shutil.unpack_archive(root / "released.zip", root / "released")
-        releases = {"0.1.0": root / "released", "today": ROOT}
-        for code in releases.values():
-            # As pip does.
-            compileall.compile_dir(code / "cohortcast", quiet=1)
+        releases = {"0.1.0": released(root), "today": ROOT}
         for part in sys.argv[1:] or PARTS:
             PARTS[part](releases, root)

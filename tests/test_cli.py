@@ -25,6 +25,12 @@ def test_a_forecast_imports_only_what_its_model_needs(benchmarked):
     assert_light(benchmarked, ["forecast", "--cohort=macc", "--run=base", "--model=carry-forward", "--months=1"])
 
 
+def test_a_benchmark_of_trees_imports_no_torch(simulated):
+    call = "cohortcast.benchmark('macc', models='carry-forward,l2c-xgbnw,mixed', folds=3, targets='mmse', workers=1)"
+    script = f"import sys, cohortcast; {call}; print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=simulated.folder, text=True) == "False\n"
+
+
 def assert_light(space, arguments):
     script = (
         f"import atexit, sys; atexit.register(lambda: print({HEAVY} & set(sys.modules))); from cohortcast.cli "

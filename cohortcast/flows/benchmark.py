@@ -173,8 +173,11 @@ class _Training:
         return replace(self, models=able, notes=self.notes + [note] * bool(idle))
 
     def settle(self) -> dict:
-        """Settle the hardware, which imports torch, and return what a run records of the training."""
-        self.plan = plan = with_hardware(self.plan, self.device, self.precision, remote=bool(self.cluster))
+        """Settle the hardware, and return what a run records of the training."""
+        # That imports torch, which only the models that can use a GPU have reason to wait for.
+        if self.device == "cuda" or any(model.uses_gpu for model in self.models.values()):
+            self.plan = with_hardware(self.plan, self.device, self.precision, remote=bool(self.cluster))
+        plan = self.plan
         return {
             "requested": list(self.models),
             "trials": {name: model.trial_count(plan) for name, model in self.models.items()},
