@@ -28,8 +28,10 @@ def test_an_interval_is_as_wide_as_a_bootstrap_over_people():
         scores = score(again, {name: values[rows] for name, values in forecast.items()}, part.task, full=True)
         drawn.append({own.metric: own.value for own in scores if "calibration" not in own.metric})
     widths = 2 * 1.96 * pd.DataFrame(drawn).std()
-    # Ours are wider where a few people make most of the variance.
-    assert len(widths) == 6 and ((ours["ci_upper"] - ours["ci_lower"])[widths.index] / widths).between(0.9, 1.2).all()
+    # Ours are wider where a few people make most of the variance, as the few misses do in an interval score.
+    ratios = (ours["ci_upper"] - ours["ci_lower"])[widths.index] / widths
+    assert 1 < ratios.pop("mmse_interval_score") < 1.4
+    assert len(ratios) == 6 and ratios.between(0.9, 1.2).all()
 
 
 def test_a_persons_influence_is_how_far_the_mean_moves_without_them():

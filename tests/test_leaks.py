@@ -7,6 +7,7 @@ from support import design_of
 
 import cohortcast
 from cohortcast.dataset.duplicates import same_people
+from cohortcast.models.carry_forward import CarryForward
 from cohortcast.schema import store
 from cohortcast.simulate import simulate_cohort
 
@@ -139,7 +140,9 @@ def test_a_forecast_as_of_a_date_counts_from_it_and_stays_there(late):
             cohortcast.forecast("c", "r", as_of=as_of, db=late.db)
 
 
-def test_as_of_a_date_nobody_is_forecast_by_a_model_that_trained_on_them(space):
+def test_as_of_a_date_nobody_is_forecast_by_a_model_that_trained_on_them(space, monkeypatch):
+    # The MMSE that tells the folds apart would be withheld, as never measured.
+    monkeypatch.setattr(CarryForward, "infers", True)
     rows = [f"{n},{2020 + k}-01-01,CN,{30 - n if k else ''}" for n in range(3) for k in range(2)]
     space.table("\n".join(["participant_id,visit_date,diagnosis,mmse", *rows, ""]))
     cohortcast.benchmark("c", models="carry-forward", run="r", folds=3, workers=1, db=space.db)

@@ -9,6 +9,7 @@ from cohortcast.models.paper import MMSE
 from cohortcast.models.parts.change import Change
 from cohortcast.simulate.prior import simulate_prior
 from cohortcast.simulate.prior_histories import prior_histories
+from cohortcast.simulate.prior_settings import draw_settings
 
 
 @pytest.fixture(scope="module")
@@ -30,9 +31,10 @@ def test_incidence_doubles_with_age_and_rises_with_apoe(prior):
         return began[people].sum() / years[people].sum()
 
     assert 0.07 < incidence(first["age"].between(88, 92)) < 0.18
-    # The impaired are partly a clinic's patients, who come at any age.
-    well = first["dx"] == 0
-    at_70, at_90 = (incidence(well & first["age"].between(age - 4, age)) for age in (72, 92))
+    # A clinic's patients come at any age, and studies of volunteers turn the impaired away.
+    settings = draw_settings(800, np.random.default_rng(1))
+    unselected, well = first["cohort_number"].map(~settings["clinic"] & ~settings["volunteers"]), first["dx"] == 0
+    at_70, at_90 = (incidence(unselected & first["age"].between(age - 4, age)) for age in (72, 92))
     assert 4.5 < 20 / np.log2(at_90 / at_70) < 9
     assert 1.4 < incidence(well & (first["apoe4"] == 1)) / incidence(well & (first["apoe4"] == 0)) < 3.2
 

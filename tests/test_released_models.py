@@ -23,7 +23,7 @@ def clinic_db(tmp_path_factory, empty_db, released_folder):
 @pytest.mark.parametrize("name", [*RELEASED, "marked", "recalibrated"])
 def test_a_released_export_gives_the_same_forecasts(new_space, clinic_db, released_folder, name, monkeypatch):
     # These models are so small that much is withheld, as test_sense.py checks. Here every value is compared.
-    monkeypatch.setattr("cohortcast.forecasting.standing.withhold", lambda *_: Counter())
+    monkeypatch.setattr("cohortcast.forecasting.computing.withhold", lambda *_: Counter())
     space = new_space(clinic_db)
     cohortcast.forecast("clinic", from_=released_folder / f"models/{name}.zip", months=24, db=space.db)
     then = pd.read_csv(released_folder / f"models/{name}.csv", dtype={"participant_id": str}).select_dtypes("number")
