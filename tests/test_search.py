@@ -59,7 +59,6 @@ def test_every_supported_optuna_suggests_the_same_trials():
 
 class Tiny(L2CFNN):
     published = {"batch": 512, "epochs": 13}  # noqa: RUF012
-    start = {"rate": 1e-2, "gamma": 0.9, "width": 8}  # noqa: RUF012
 
     @classmethod
     def suggest(cls, choose):

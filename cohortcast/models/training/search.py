@@ -184,11 +184,13 @@ class Search:
         return trial
 
     def _positions(self, chosen: Params) -> dict[str, int]:
+        """Of the choices that the space has. A subclass may have changed it."""
         positions = {}
 
         def choose(name: str, values: Sequence[Any]) -> Any:
-            positions[name] = values.index(chosen[name])
-            return chosen[name]
+            if name in chosen and chosen[name] in values:
+                positions[name] = values.index(chosen[name])
+            return values[positions.get(name, 0)]
 
         self._suggest(choose)
         return positions
