@@ -46,7 +46,8 @@ def hazard_scores(hazards: np.ndarray, pairs: pd.DataFrame) -> Iterator[tuple[in
     # Where deaths went unrecorded, only the risk among survivors can be checked.
     hazards = hazards.copy()
     hazards[~pairs["target_deaths_known"].to_numpy(bool), 1] = np.nan
+    risks = cumulative_incidence(hazards)[:, 0]
     for years in RISK_YEARS:
-        outcome, risk = Outcome.after(years, pairs), cumulative_incidence(hazards)[:, 0, years - 1]
+        outcome, risk = Outcome.after(years, pairs), risks[:, years - 1]
         if not outcome.gap and not np.isnan(risk).any():
             yield from ((years, own) for own in risk_scores(outcome, risk))

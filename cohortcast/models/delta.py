@@ -26,7 +26,6 @@ from cohortcast.models.parts.course_network import (
     prefixed,
     scaled_inputs,
     scales,
-    tensors,
 )
 from cohortcast.models.parts.curves import KNOTS
 from cohortcast.models.parts.hazard_network import CorrectedHazards
@@ -34,6 +33,7 @@ from cohortcast.models.parts.history import states
 from cohortcast.models.privacy.pooling import FEWEST, where_known
 from cohortcast.models.starter import Starter
 from cohortcast.models.task import PROBABILITIES, Target, Task
+from cohortcast.models.training.batches import as_table
 from cohortcast.schema.catalogue import MARKER
 
 # The prior's weight over the cohort's, where the validation people show that it should give way.
@@ -155,7 +155,7 @@ class L2CDelta(Starter):
 
     def _coefficients(self, state: pd.DataFrame) -> np.ndarray:
         x, prior = self._inputs(state)
-        output = run_in_chunks(tensors(part(self.arrays, "weight.")), torch.from_numpy(x), self.params["slope"])
+        output = run_in_chunks(as_table(part(self.arrays, "weight.")), torch.from_numpy(x), self.params["slope"])
         return self.arrays["kept"] * prior + output.mean(0).numpy()
 
     def _rows(self, train: Panel, state: pd.DataFrame, row: np.ndarray) -> Arrays:

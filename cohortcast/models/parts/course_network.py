@@ -108,7 +108,3 @@ def part(arrays: Arrays, prefix: str) -> Arrays:
 
 def prefixed(prefix: str, arrays: Arrays) -> Arrays:
     return {prefix + name: values for name, values in arrays.items()}
-
-
-def tensors(arrays: Arrays) -> Tensors:
-    return {name: torch.from_numpy(values.astype(np.float32)) for name, values in arrays.items()}

@@ -19,12 +19,11 @@ from cohortcast.models.parts.course_network import (
     scaled_inputs,
     scales,
     steps_for,
-    tensors,
     train_ensemble,
 )
 from cohortcast.models.parts.history import states
 from cohortcast.models.parts.pretrained import Pretrained
-from cohortcast.models.training.batches import Batch
+from cohortcast.models.training.batches import Batch, as_table
 from cohortcast.models.training.hardware import torch_settings
 from cohortcast.models.training.search import Plan
 from cohortcast.models.training.stack import Stack
@@ -79,7 +78,7 @@ class CorrectedHazards:
     def __call__(self, panel: Panel) -> np.ndarray:
         x = torch.from_numpy(scaled_inputs(self._at_origins(panel), self.arrays))
         with torch_settings(self.plan.threads), torch.no_grad():
-            output = run_in_chunks(tensors(part(self.arrays, "weight.")), x, self.params["slope"]).mean(0)
+            output = run_in_chunks(as_table(part(self.arrays, "weight.")), x, self.params["slope"]).mean(0)
         return self._by_cox(panel) * _log_factors(output, torch.from_numpy(_BASIS)).exp().double().numpy()
 
     def _by_cox(self, panel: Panel) -> np.ndarray:
